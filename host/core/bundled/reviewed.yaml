@@ -1,0 +1,1 @@
+../../../plugins/reviewed.yaml
