@@ -96,8 +96,10 @@ impl Walk {
             for ((entry, path), allowed) in wanted.iter().zip(policy::allowed(&actions)) {
                 let shown = [&self.shown, &path[relative..]].concat();
                 let result = match (entry.kind, allowed) {
-                    (Kind::Folder, false) => Ok(self.skipped.folders += 1),
-                    (_, false) => Ok(self.skipped.files += 1),
+                    (kind, false) => {
+                        self.skipped.refused(kind);
+                        continue;
+                    }
                     (Kind::Folder, true) => folder
                         .folder(&entry.name)
                         .and_then(|inner| self.enter(&inner, path, &rules, visitor)),
@@ -125,6 +127,13 @@ pub struct Skipped {
 }
 
 impl Skipped {
+    fn refused(&mut self, kind: Kind) {
+        match kind {
+            Kind::Folder => self.folders += 1,
+            _ => self.files += 1,
+        }
+    }
+
     fn failed(&mut self, path: &str, error: io::Error) {
         if self.failures == 0 {
             self.first_failure = format!("{}: {}", one_line(path), Error::from(error));
