@@ -1,0 +1,161 @@
+//! One exported function, seen as a tool.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use portcullis_policy::ToolTags;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use wasmtime::component::Val;
+
+use super::names::{export_id, snake, spells};
+use super::output::{self, Returns};
+use super::shape::{Field, Shape};
+use super::{ArgumentError, Output, arguments, schema, tags};
+
+const COMMAND_DOCS: &str = "Runs the program, and returns what it printed.
+- `args`: Its arguments, without the program's own name.
+- `stdin`: Its standard input.";
+
+/// An exported function that can be called with JSON.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Export {
+    /// The tool's own name: snake_case, at most 31 characters, and unique in its component.
+    pub name: String,
+    /// The exported interface that holds the function, with its version.
+    pub interface: Option<String>,
+    /// The function's WIT name.
+    pub function: String,
+    /// Its doc comment, without the lines on parameters. This is the guest's text, unescaped.
+    pub description: String,
+    /// What the manifest says of it, with parameter names in snake_case.
+    pub tags: ToolTags,
+    /// Whether it is `wasi:cli/run`. Its [`arguments`](Self::arguments) are then `args`, an
+    /// `option<list<string>>`, and `stdin`, an `option<string>`: for WASI, not for the function.
+    pub command: bool,
+    pub(super) params: Vec<Field>,
+    param_docs: BTreeMap<String, String>,
+    returns: Returns,
+}
+
+impl Export {
+    pub(super) fn new(
+        interface: Option<&str>,
+        function: &str,
+        params: Vec<Field>,
+        result: Option<Shape>,
+    ) -> Self {
+        Self {
+            name: String::new(),
+            interface: interface.map(Into::into),
+            function: function.into(),
+            description: format!("Calls `{}`.", export_id(interface, function)),
+            tags: tags::untagged(&params),
+            command: false,
+            params,
+            param_docs: BTreeMap::new(),
+            returns: Returns::new(result),
+        }
+    }
+
+    pub(super) fn into_command(mut self) -> Result<Self, String> {
+        if !self.params.is_empty() || self.returns != Returns::new(Some(Shape::result(None, None)))
+        {
+            return Err("its type is not the one that wasi:cli/run defines".into());
+        }
+        let optional = |shape| Shape::Option(Box::new(shape));
+        self.params = vec![
+            (
+                "args".into(),
+                optional(Shape::List(Box::new(Shape::String))),
+            ),
+            ("stdin".into(), optional(Shape::String)),
+        ];
+        self.tags = tags::untagged(&self.params);
+        self.command = true;
+        self.document(COMMAND_DOCS);
+        Ok(self)
+    }
+
+    /// Splits a doc comment into the tool's description and those of its parameters.
+    pub(super) fn document(&mut self, docs: &str) {
+        let mut description = Vec::new();
+        let mut param_docs = BTreeMap::<_, String>::new();
+        let mut open = None;
+        for line in docs.lines() {
+            let text = line.trim();
+            let item = text
+                .strip_prefix("- `")
+                .and_then(|rest| rest.split_once("`:"));
+            if let Some((name, text)) = item
+                && let Some((_, (name, _))) = self.param(name)
+            {
+                let entry = param_docs.entry(snake(name)).or_default();
+                *entry = text.trim().into();
+                open = Some(entry);
+            } else if let Some(entry) = &mut open
+                && !text.is_empty()
+                && !text.starts_with("- ")
+            {
+                entry.push(' ');
+                entry.push_str(text);
+            } else {
+                open = None;
+                description.push(line);
+            }
+        }
+        self.param_docs = param_docs;
+        match description.join("\n").trim() {
+            "" => {}
+            text => self.description = text.into(),
+        }
+    }
+
+    /// A parameter and its position, by either spelling.
+    pub(super) fn param(&self, name: &str) -> Option<(usize, &Field)> {
+        self.params
+            .iter()
+            .enumerate()
+            .find(|(_, (wit, _))| spells(name, wit))
+    }
+
+    /// The JSON Schema of its arguments: a plain object, with everything written in place.
+    pub fn input_schema(&self) -> Map<String, Value> {
+        schema::input(&self.params, &self.param_docs)
+    }
+
+    /// The JSON Schema of [`Output::structured`], for a tool that gives one.
+    pub fn output_schema(&self) -> Option<Map<String, Value>> {
+        self.returns.structured().map(schema::output)
+    }
+
+    /// Checks the arguments, and puts them in the function's order.
+    pub fn arguments(&self, args: Map<String, Value>) -> Result<Vec<Val>, ArgumentError> {
+        arguments::read(&self.params, args)
+    }
+
+    /// One of the values from [`arguments`](Self::arguments) as text, or `None` if it was left out.
+    ///
+    /// Rules must be matched against this. The caller's JSON has several spellings of one call.
+    pub fn argument_text<'a>(&self, name: &str, values: &'a [Val]) -> Option<Cow<'a, str>> {
+        let (index, (_, shape)) = self.param(name)?;
+        let (shape, value) = match (shape, values.get(index)?) {
+            (Shape::Option(shape), Val::Option(value)) => (&**shape, value.as_deref()?),
+            plain => plain,
+        };
+        Some(match value {
+            Val::String(text) => Cow::Borrowed(text),
+            other => Cow::Owned(output::text(shape, other.clone())),
+        })
+    }
+
+    /// Whether the function returns a value, so that a call needs a slot for one.
+    pub fn has_result(&self) -> bool {
+        self.returns.has_result()
+    }
+
+    /// What the function's result means. An `Err` is the text of its WIT error case.
+    pub fn returned(&self, result: Option<Val>) -> Result<Output, String> {
+        self.returns.output(result)
+    }
+}
