@@ -11,10 +11,13 @@
 //! # Ok::<(), portcullis_sdk::Error>(())
 //! ```
 
-use std::{fs::Metadata, io};
+use std::{fs::Metadata, io, path::Path};
 
 use crate::host::policy::{self, Access, File, HttpRequest};
 use crate::{Error, Result};
+
+/// As many links in a row as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// An effect to be judged. Relative paths start in the caller's folder.
 /// [`Command::action`](crate::process::Command::action) makes one for a program.
@@ -48,13 +51,27 @@ impl Action {
     }
 
     /// Writing a file from the start, which deletes its old content unless it is known to be new.
+    /// A link is written through, so this is about its target, where `delete` is about the link.
     pub fn overwrite(path: impl Into<String>) -> Self {
-        let path = path.into();
-        if is_missing(&path) {
-            Self::write(path)
-        } else {
-            Self::delete(path)
+        let mut path = path.into();
+        for _ in 0..MAX_LINKS {
+            match peek(&path) {
+                Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
+                    return Self::write(path);
+                }
+                Some(Ok(found)) if found.is_symlink() => {
+                    let Ok(target) = std::fs::read_link(&path) else {
+                        break;
+                    };
+                    path = Path::new(&path)
+                        .with_file_name(target)
+                        .to_string_lossy()
+                        .into_owned();
+                }
+                _ => break,
+            }
         }
+        Self::delete(path)
     }
 
     /// Sending an HTTP request.
@@ -117,9 +134,4 @@ pub fn peek(path: &str) -> Option<io::Result<Metadata>> {
     Action::read(path)
         .is_allowed()
         .then(|| std::fs::symlink_metadata(path))
-}
-
-/// Whether [`peek`] shows that nothing is at `path`.
-pub fn is_missing(path: &str) -> bool {
-    matches!(peek(path), Some(Err(error)) if error.kind() == io::ErrorKind::NotFound)
 }

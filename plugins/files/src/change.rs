@@ -133,10 +133,14 @@ fn may_be_folder(path: &str) -> bool {
     policy::peek(path).is_none_or(|found| found.is_ok_and(|metadata| metadata.is_dir()))
 }
 
+fn is_missing(path: &str) -> bool {
+    matches!(policy::peek(path), Some(Err(error)) if error.kind() == ErrorKind::NotFound)
+}
+
 fn missing_parents(path: &str) -> impl Iterator<Item = Action> {
     let parents = Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
     parents
-        .take_while(|parent| policy::is_missing(parent))
+        .take_while(|parent| is_missing(parent))
         .map(Action::write)
 }
 

@@ -42,14 +42,13 @@ pub fn read(path: &str, range: Range) -> Result<String> {
     excerpt(file, range).context(path)
 }
 
+pub fn binary_file() -> Error {
+    Error::failed("this is a binary file, not UTF-8 or UTF-16 text with a BOM")
+}
+
 /// Text files hold no NUL, once UTF-16 has been decoded.
 pub fn refuse_binary(text: &[u8]) -> Result<()> {
-    match memchr::memchr(0, text) {
-        Some(_) => Err(Error::failed(
-            "this is a binary file, not UTF-8 or UTF-16 text with a BOM",
-        )),
-        None => Ok(()),
-    }
+    memchr::memchr(0, text).map_or(Ok(()), |_| Err(binary_file()))
 }
 
 fn excerpt(file: impl Read, range: Range) -> Result<String> {

@@ -9,7 +9,7 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use portcullis_sdk::fs::{Folder, Kind, Reader};
 use portcullis_sdk::{Context, Error, Result};
 
-use crate::read::refuse_binary;
+use crate::read::binary_file;
 use crate::report::{MAX_BYTES, Report, one_line};
 use crate::walk::{Visitor, Walk, glob_matcher};
 
@@ -65,7 +65,7 @@ impl Search {
             Err(error) if error.kind() == ErrorKind::NotADirectory => {
                 let binary = Reader::open(&start).and_then(|file| self.file(file, path));
                 if binary.context(path)? && self.report.text.is_empty() {
-                    refuse_binary(&[0]).context(path)?;
+                    return Err(binary_file()).context(path);
                 }
                 String::new()
             }

@@ -110,7 +110,9 @@ impl Streams {
                 (stdout, Sink::Pipe)
             }
             _ => {
-                return unsupported("swapping standard output and standard error inside a pipeline");
+                return unsupported(
+                    "swapping standard output and standard error inside a pipeline",
+                );
             }
         };
         Ok(Self {
