@@ -276,7 +276,7 @@ impl NetAction {
     }
 
     /// `scheme://host[:port]`, or `host:port` for a tunnel.
-    pub(crate) fn origin(&self) -> String {
+    pub fn origin(&self) -> String {
         match &self.http {
             Some(http) if http.scheme.port() == self.port => {
                 format!("{}://{}", http.scheme.as_str(), self.host)
