@@ -45,15 +45,19 @@ impl RuleSet {
     }
 
     fn visit_fs<'a>(&'a self, fs: &FsAction, visit: &mut impl FnMut(&'a Entry)) {
-        for path in [&fs.path].into_iter().chain(&fs.aliases) {
+        let spellings = [&fs.path].into_iter().chain(&fs.aliases);
+        for (path, is_alias) in spellings.zip([false].into_iter().chain(std::iter::repeat(true))) {
+            // A path with `..` has not been resolved, so it can be denied but never allowed.
             if climbs(path) {
                 visit_path(&self.guards.fs, &without_dots(path), fs.access, visit);
-            } else {
-                visit_path(&self.guards.fs, path, fs.access, visit);
+                continue;
+            }
+            visit_path(&self.guards.fs, path, fs.access, visit);
+            if !is_alias {
+                visit_path(&self.allows.fs, path, fs.access, visit);
+                visit_path(&self.reach.fs, path, fs.access, visit);
             }
         }
-        visit_path(&self.allows.fs, &fs.path, fs.access, visit);
-        visit_path(&self.reach.fs, &fs.path, fs.access, visit);
     }
 
     fn visit_exec<'a>(

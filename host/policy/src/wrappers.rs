@@ -114,11 +114,14 @@ pub(crate) fn commands(
     args: &[String],
     visit: &mut dyn FnMut(&str, &[String]),
 ) -> bool {
-    Reader { visit }.command(name, args, &mut { MAX_DEPTH })
+    let unread = MAX_DEPTH * args.iter().map(|arg| arg.len() + 1).sum::<usize>();
+    Reader { visit, unread }.command(name, args, &mut { MAX_DEPTH })
 }
 
 struct Reader<'a> {
     visit: &'a mut dyn FnMut(&str, &[String]),
+    /// The bytes of script that may still be read, since scripts within scripts multiply.
+    unread: usize,
 }
 
 impl Reader<'_> {
@@ -202,6 +205,10 @@ impl Reader<'_> {
     }
 
     fn script(&mut self, script: &str, left: usize) -> bool {
+        let Some(unread) = self.unread.checked_sub(script.len()) else {
+            return false;
+        };
+        self.unread = unread;
         simple_commands(script).iter().all(|words| {
             let is_prelude =
                 |word: &&String| KEYWORDS.contains(&word.as_str()) || word.contains('=');

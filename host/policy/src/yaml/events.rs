@@ -103,6 +103,9 @@ impl<'a> Events<'a> {
         {
             what += ". Indent with spaces, not tabs";
         }
+        if what.contains("scanning an alias") {
+            what += ". Put text that starts with `*` in quotes";
+        }
         Fault::new(what).or_at(line)
     }
 }
@@ -173,10 +176,10 @@ unsafe fn copy(raw: &sys::yaml_event_t) -> Event {
 /// # Safety
 /// `text` must be null or a live C string.
 unsafe fn string(text: *const u8) -> Option<String> {
+    if text.is_null() {
+        return None;
+    }
     // SAFETY: as the caller promised.
-    (!text.is_null()).then(|| {
-        unsafe { CStr::from_ptr(text.cast()) }
-            .to_string_lossy()
-            .into_owned()
-    })
+    let text = unsafe { CStr::from_ptr(text.cast()) };
+    Some(text.to_string_lossy().into_owned())
 }
