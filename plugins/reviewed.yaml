@@ -1,5 +1,25 @@
 # The list that ships with the host. `cargo xtask bundle` writes `serial` and `entries`.
 version: 1
-serial: 0
-entries: []
+serial: 2
+entries:
+- name: fetch
+  version: 0.1.0
+  kind: component
+  source: bundled:fetch
+  sha256: 885fd63cf5d8c64bf7939dac53f88a6c2215135fb274ee9e6a5d9f1b7b5071f8
+- name: files
+  version: 0.1.0
+  kind: component
+  source: bundled:files
+  sha256: 8be2b604f0535bcd48324db55fb0a28b4d4caba69e981d90b971464be661b37a
+- name: git
+  version: 0.1.0
+  kind: component
+  source: bundled:git
+  sha256: 69b5f6c11704996921bf1482ef07e17d846221490c42e721148bb294bcdf4cb1
+- name: shell
+  version: 0.1.0
+  kind: component
+  source: bundled:shell
+  sha256: 4b0789f75210fca21d0ee9983e1ae256e1ad57865b2b1c8b4beda3b5b4fee20e
 revoked: []

@@ -27,7 +27,7 @@ pub fn create(path: &str, content: &str) -> Result<String> {
             .context(path),
     }?;
     Ok(format!(
-        "Created {path} ({}).",
+        "Created {path} ({}).\n",
         count(content.len(), "byte")
     ))
 }
@@ -36,7 +36,10 @@ pub fn overwrite(path: &str, content: &str) -> Result<String> {
     let file = file_path(path)?;
     request_file(Action::overwrite(&file), &file, content)?;
     with_parents(&file, || fs::write(&file, content)).context(path)?;
-    Ok(format!("Wrote {path} ({}).", count(content.len(), "byte")))
+    Ok(format!(
+        "Wrote {path} ({}).\n",
+        count(content.len(), "byte")
+    ))
 }
 
 pub fn edit(path: &str, replacement: &Replacement) -> Result<String> {
@@ -60,7 +63,7 @@ pub fn edit(path: &str, replacement: &Replacement) -> Result<String> {
     write_in_place(&file, &before, &after.bytes).context(path)?;
     let (replaced, line) = (count(after.occurrences, "occurrence"), after.first_line);
     Ok(format!(
-        "Edited {path}: replaced {replaced}, starting at line {line}."
+        "Edited {path}: replaced {replaced}, starting at line {line}.\n"
     ))
 }
 
@@ -94,7 +97,7 @@ pub fn rename(from: &str, to: &str) -> Result<String> {
     }?;
     with_parents(&target, || fs::rename(&source, &target))
         .context(format_args!("{from} to {to}"))?;
-    Ok(format!("Moved {from} to {to}."))
+    Ok(format!("Moved {from} to {to}.\n"))
 }
 
 pub fn delete(path: &str) -> Result<String> {
@@ -102,10 +105,10 @@ pub fn delete(path: &str) -> Result<String> {
     policy::request(&[Action::delete(&target).recursive(may_be_folder(&target))])?;
     if fs::symlink_metadata(&target).context(path)?.is_dir() {
         fs::remove_dir_all(&target).context(path)?;
-        Ok(format!("Deleted the folder {path} and everything in it."))
+        Ok(format!("Deleted the folder {path} and everything in it.\n"))
     } else {
         fs::remove_file(&target).context(path)?;
-        Ok(format!("Deleted {path}."))
+        Ok(format!("Deleted {path}.\n"))
     }
 }
 

@@ -50,12 +50,14 @@ pub fn glob(pattern: &str, path: &str, limit: u32, include_ignored: bool) -> Res
     let start = Path::new(base).join(fixed).to_string_lossy().into_owned();
     let notes = match Walk::request(&start, include_ignored)?.run(&mut names) {
         Err(error) if error.kind() == ErrorKind::NotFound && !fixed.is_empty() => {
-            format!("[There is no folder {start}.]\n")
+            format!("[There is no folder {fixed}.]\n")
         }
         notes => notes.context(path)?,
     };
     let nothing = match names.depth {
-        Some(0) => "No files match. Start the pattern with `**/` to look in subfolders.",
+        Some(0) if fixed.is_empty() => {
+            "No files match. Start the pattern with `**/` to look in subfolders."
+        }
         _ => "No files match.",
     };
     Ok(names
