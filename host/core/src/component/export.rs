@@ -149,6 +149,25 @@ impl Export {
         })
     }
 
+    /// A command's arguments and standard input, from the values of [`arguments`](Self::arguments).
+    pub fn command_line<'a>(&self, values: &'a [Val]) -> Option<(Vec<&'a str>, Option<&'a str>)> {
+        let ([Val::Option(args), Val::Option(stdin)], true) = (values, self.command) else {
+            return None;
+        };
+        let text = |value: &'a Val| {
+            if let Val::String(text) = value {
+                Some(text.as_str())
+            } else {
+                None
+            }
+        };
+        let args = match args.as_deref() {
+            Some(Val::List(args)) => args.iter().filter_map(text).collect(),
+            _ => Vec::new(),
+        };
+        Some((args, stdin.as_deref().and_then(text)))
+    }
+
     /// Whether the function returns a value, so that a call needs a slot for one.
     pub fn has_result(&self) -> bool {
         self.returns.has_result()

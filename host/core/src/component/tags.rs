@@ -1,6 +1,6 @@
 //! Gives each tool its tags from the manifest, and refuses a manifest that describes other exports.
 
-use portcullis_policy::{Main, MainKind, Manifest, ToolTags};
+use portcullis_policy::{Kind, Main, Manifest, ToolTags};
 
 use super::names::{snake, spells, suggestion};
 use super::shape::Field;
@@ -9,7 +9,7 @@ use super::{ComponentError, Description, Export};
 pub(super) fn untagged(params: &[Field]) -> ToolTags {
     let main = params.first().map(|(name, _)| Main {
         name: snake(name),
-        kind: MainKind::Text,
+        kind: Kind::Text,
     });
     ToolTags {
         main,

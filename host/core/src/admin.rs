@@ -1,0 +1,212 @@
+//! What the `portcullis` program's commands and approvals page are built on. Running plugins needs none of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use portcullis_policy::{
+    Action, Digest, Explanation, Extension, ExtensionName, Finding, Places, Policy, Risk, Rule,
+    Verdict, Written,
+};
+use serde::Serialize;
+
+pub use crate::approvals::{Approvals, AutoKind, AutoWindow, Presence, Remembered};
+pub use crate::audit::{AuditFilter, AuditReader};
+pub use crate::component::pack;
+pub use crate::home::replace_file;
+pub use crate::settings_files::{OverlayFile, SettingsEditor};
+use crate::snapshot::Snapshot;
+pub use crate::undo::{Undo, Undone};
+use crate::{Error, Home, Host, Result, exec, fs};
+
+impl Host {
+    /// The settings, approvals and records of a host that has a home.
+    pub fn admin(&self) -> Result<Admin<'_>> {
+        let parts = self
+            .shared
+            .home
+            .as_ref()
+            .zip(self.shared.approvals.as_ref());
+        let (home, approvals) =
+            parts.ok_or_else(|| Error::usage("this host has no home, so it stores nothing"))?;
+        Ok(Admin {
+            host: self,
+            home,
+            approvals,
+        })
+    }
+}
+
+/// A person's view of a host.
+#[derive(Clone, Copy)]
+pub struct Admin<'a> {
+    pub(crate) host: &'a Host,
+    /// Where it stores things.
+    pub home: &'a Home,
+    /// Its questions and their answers.
+    pub approvals: &'a Approvals,
+}
+
+impl<'a> Admin<'a> {
+    /// The policy and the extensions as they are now.
+    pub fn current(&self) -> Result<Current> {
+        self.host.shared.snapshot().map(Current)
+    }
+
+    /// The settings files, which can be edited even while they are broken.
+    pub fn settings(&self) -> SettingsEditor<'a> {
+        SettingsEditor {
+            host: self.host,
+            home: self.home,
+        }
+    }
+
+    /// The changes that can be undone.
+    pub fn undo(&self) -> Undo<'a> {
+        Undo(self.home)
+    }
+
+    /// What remembered answers and undo belong to here: the project, or the working folder outside one.
+    pub fn project(&self) -> PathBuf {
+        let Places { project, cwd, .. } = self.host.shared.places();
+        project.unwrap_or(cwd)
+    }
+}
+
+/// The policy and the extensions at one moment.
+pub struct Current(Arc<Snapshot>);
+
+/// An extension as a person sees it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ExtensionSummary {
+    /// Its name.
+    pub name: ExtensionName,
+    /// Its version, if it says.
+    pub version: Option<String>,
+    /// The SHA-256 of its code.
+    pub sha256: Digest,
+    /// The most that it can ever get.
+    pub reach: Vec<Rule>,
+    /// Its tools' public names and risks.
+    pub tools: Vec<(String, Risk)>,
+}
+
+/// What the policy says of an action.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Explained {
+    /// The action, with its path or program resolved.
+    pub action: String,
+    /// The decision, and what made it.
+    pub verdict: Verdict,
+    /// The same in words, and how to change it.
+    pub why: Explanation,
+}
+
+impl Current {
+    /// The policy.
+    pub fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    /// Whether nothing has been reloaded between the two.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The extensions, built in and installed.
+    pub fn extensions(&self) -> Vec<ExtensionSummary> {
+        let summary = |governed: &Arc<crate::snapshot::Governed>| {
+            let plugin = &governed.plugin;
+            let tools = plugin.extension.tools.iter().enumerate();
+            ExtensionSummary {
+                name: plugin.name().clone(),
+                version: plugin
+                    .description
+                    .manifest
+                    .as_ref()
+                    .map(|manifest| manifest.version.clone()),
+                sha256: plugin.digest,
+                reach: governed.scope.reach(),
+                tools: tools
+                    .map(|(index, (name, _))| {
+                        (plugin.name().public_name(name), governed.scope.risk(index))
+                    })
+                    .collect(),
+            }
+        };
+        self.0.extensions.iter().map(summary).collect()
+    }
+
+    /// Why some installed extensions cannot be used. The others are not affected.
+    pub fn problems(&self) -> impl Iterator<Item = &Error> {
+        self.0.unusable.iter().map(|(_, problem)| problem)
+    }
+
+    /// What is in the settings but does nothing, such as a misspelt extension.
+    pub fn findings(&self) -> Vec<Finding> {
+        let installed: Vec<&Extension> = self
+            .0
+            .extensions
+            .iter()
+            .map(|governed| &governed.plugin.extension)
+            .collect();
+        self.0.policy.findings(&installed)
+    }
+
+    /// Decides an action as a call would, and does nothing. `tool` is a tool's own or public name.
+    pub fn explain(
+        &self,
+        extension: &ExtensionName,
+        action: &str,
+        tool: Option<&str>,
+    ) -> Result<Explained> {
+        let governed = self.0.extension(extension)?;
+        let places = self.0.policy.places();
+        let action =
+            match Written::parse(action, &governed.plugin.extension).map_err(Error::usage)? {
+                Written::Fs { access, path } => fs::resolve(
+                    &absolute(&path, places),
+                    access != portcullis_policy::Access::Delete,
+                )
+                .action(access),
+                Written::Exec { words } => {
+                    let (name, args) = words.split_first().ok_or_else(|| {
+                        Error::usage("exec needs a program, as in exec(git status)")
+                    })?;
+                    Action::Exec(exec::locate(name, args.to_vec(), &places.cwd))
+                }
+                Written::Other(action) => action,
+            };
+        let index = |name: &str| {
+            let public = self
+                .0
+                .tool(name)
+                .ok()
+                .filter(|(owner, _)| Arc::ptr_eq(owner, governed));
+            public
+                .map_or_else(|| self.0.tool(&extension.public_name(name)), Ok)
+                .map(|(_, index)| index)
+        };
+        let called = if let Action::Call(call) = &action {
+            Some(call.tool.as_str())
+        } else {
+            None
+        };
+        let tool = called.or(tool).map(index).transpose()?;
+        let verdict = governed.scope.decide(tool, &action);
+        Ok(Explained {
+            action: action.text(places),
+            why: governed.scope.explain(tool, &action, &verdict),
+            verdict,
+        })
+    }
+}
+
+/// As in a rule, `~` is the home folder and any other relative path starts at the project.
+fn absolute(path: &str, places: &Places) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), &places.home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => places.project.as_ref().unwrap_or(&places.cwd).join(path),
+    }
+}

@@ -1,0 +1,122 @@
+//! The answers that one call has been given.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use portcullis_policy::{Access, Action, By};
+
+use super::Want;
+use super::want::Group;
+
+/// Where an answer came from, as the audit's `by` gives it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Answered {
+    Person,
+    Remembered,
+    Auto,
+}
+
+impl Answered {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Person => "answer",
+            Self::Remembered => "remembered",
+            Self::Auto => "auto",
+        }
+    }
+}
+
+struct FileGrant {
+    access: Access,
+    beneath: bool,
+    by: By,
+    answered: Answered,
+}
+
+#[derive(Default)]
+pub(crate) struct Grants {
+    /// Working on a file takes many operations, so a yes lasts for the call.
+    files: HashMap<PathBuf, Vec<FileGrant>>,
+    /// A program or a request goes ahead once for each yes.
+    others: HashMap<Action, Vec<(Answered, bool)>>,
+    declined: Vec<Group>,
+}
+
+impl Grants {
+    pub(crate) fn add(&mut self, wants: &[Want], answered: Answered) {
+        for want in wants {
+            self.add_one(want, want.by(), answered);
+        }
+    }
+
+    pub(crate) fn add_remembered(&mut self, want: &Want) {
+        self.add_one(want, By::Mode, Answered::Remembered);
+    }
+
+    fn add_one(&mut self, want: &Want, by: By, answered: Answered) {
+        match &want.action {
+            Action::Fs(file) => {
+                let grant = FileGrant {
+                    access: file.access,
+                    beneath: want.beneath,
+                    by,
+                    answered,
+                };
+                self.files.entry(file.path.clone()).or_default().push(grant);
+            }
+            other => self
+                .others
+                .entry(other.clone())
+                .or_default()
+                .push((answered, want.unconfined)),
+        }
+    }
+
+    pub(crate) fn cover(&self, want: &Want, by: By) -> bool {
+        self.find(want, by).is_some()
+    }
+
+    /// Whether a file that has a yes is inside `folder`, which the guest must then be able to pass through.
+    pub(crate) fn lie_beneath(&self, folder: &Path) -> bool {
+        self.files
+            .keys()
+            .any(|path| path != folder && path.starts_with(folder))
+    }
+
+    /// Uses the yes for `want`, if there is one.
+    pub(crate) fn spend(&mut self, want: &Want, by: By) -> Option<Answered> {
+        let answered = self.find(want, by)?;
+        self.others.get_mut(&want.action).and_then(Vec::pop);
+        Some(answered)
+    }
+
+    fn find(&self, want: &Want, by: By) -> Option<Answered> {
+        let Action::Fs(file) = &want.action else {
+            let &(answered, unconfined) = self.others.get(&want.action)?.last()?;
+            let suffices =
+                unconfined >= want.unconfined && (answered == Answered::Person || by == By::Mode);
+            return suffices.then_some(answered);
+        };
+        // A yes to a folder says nothing of a protected file in it, unless the folder was asked about as such.
+        file.path.ancestors().enumerate().find_map(|(depth, path)| {
+            let fits = |grant: &&FileGrant| {
+                grant.access >= file.access
+                    && (grant.beneath || (depth == 0 && !want.beneath))
+                    && (by == By::Mode || by == grant.by)
+            };
+            Some(self.files.get(path)?.iter().find(fits)?.answered)
+        })
+    }
+
+    pub(crate) fn decline(&mut self, wants: &[Want]) {
+        for group in wants.iter().map(Want::group) {
+            if !self.declined.contains(&group) {
+                self.declined.push(group);
+            }
+        }
+    }
+
+    pub(crate) fn declined_the_like(&self, want: &Want) -> bool {
+        self.declined.contains(&want.group())
+    }
+}

@@ -1,0 +1,50 @@
+//! Asking a person, and everything that their answers leave behind.
+
+mod auto;
+mod desk;
+mod grants;
+mod presence;
+mod question;
+mod queue;
+mod remembered;
+mod want;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use auto::{AutoKind, AutoWindow};
+pub(crate) use desk::{Desk, Silence, Turn};
+pub(crate) use grants::{Answered, Grants};
+pub use presence::Presence;
+pub use question::{Answer, Approver, Asking, Question};
+pub use remembered::Remembered;
+pub(crate) use want::Want;
+
+use crate::Home;
+use crate::database::Database;
+
+/// The questions, remembered answers and auto-approval window that every process with this home shares.
+#[derive(Clone)]
+pub struct Approvals {
+    pub(crate) database: Arc<Database>,
+    clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+}
+
+impl Approvals {
+    /// The approvals in `home`. Nothing is opened until it is needed.
+    pub fn new(home: Home) -> Self {
+        Self {
+            database: Arc::new(Database::new(home)),
+            clock: Arc::new(Timestamp::now),
+        }
+    }
+
+    /// Seconds since 1970, as the database holds times.
+    fn now(&self) -> i64 {
+        (self.clock)().as_second()
+    }
+}
+
+#[cfg(test)]
+mod tests;

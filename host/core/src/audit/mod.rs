@@ -1,0 +1,82 @@
+//! The audit: every decision, with the rule that made it.
+
+mod log;
+mod query;
+mod trail;
+
+use std::io;
+
+use jiff::Timestamp;
+use portcullis_policy::{Action, Decision, Places};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use log::AuditLog;
+pub use query::{AuditFilter, AuditReader};
+pub(crate) use trail::Trail;
+
+const FORMAT: u32 = 1;
+
+/// An argument can be a whole file, and the audit is for reading.
+const MAX_CALL_TEXT: usize = 200;
+const MAX_EFFECT_TEXT: usize = 8192;
+
+/// One decision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The format of this record.
+    pub version: u32,
+    /// When it was decided.
+    pub time: Timestamp,
+    /// The call that it was part of, which `portcullis undo` takes.
+    pub call: String,
+    /// The project that the call was made in.
+    pub project: String,
+    /// The extension that acted.
+    pub extension: String,
+    /// The tool's public name.
+    pub tool: String,
+    /// The action, written like a rule.
+    pub action: String,
+    /// What was decided. An `ask` is followed by the `allow` or `deny` that it led to, if it was answered.
+    pub decision: Decision,
+    /// What decided: a row of the policy's order, or `answer`, `remembered` or `auto`.
+    pub by: String,
+    /// The rule that matched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The file that holds the rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The rule's line in that file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// How many like decisions this record stands for, where it sums up a long run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+}
+
+/// Where an application keeps its own audit.
+pub trait AuditSink: Send + Sync {
+    /// Stores records. A change waits for this to return, and is refused if it fails.
+    fn record(&self, records: &[Record]) -> io::Result<()>;
+}
+
+impl<F: Fn(&[Record]) -> io::Result<()> + Send + Sync> AuditSink for F {
+    fn record(&self, records: &[Record]) -> io::Result<()> {
+        self(records)
+    }
+}
+
+pub(crate) fn action_text(action: &Action, places: &Places) -> String {
+    let limit = if matches!(action, Action::Call(_)) {
+        MAX_CALL_TEXT
+    } else {
+        MAX_EFFECT_TEXT
+    };
+    let text = action.text(places);
+    if text.len() <= limit {
+        return text;
+    }
+    format!("{}…)", &text[..text.floor_char_boundary(limit)])
+}

@@ -1,0 +1,254 @@
+//! Which action a file operation is, for `authorize` to judge.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use portcullis_policy::{Access, Action, By, Decision, FsAction, Risk, printable};
+use rustix::fs::FileType;
+
+use super::FsError;
+use super::open::open_to_read;
+use super::target::{Target, resolve_for_call};
+use super::tree::Tree;
+use crate::approvals::Want;
+use crate::call::Call;
+use crate::task::step_aside;
+use crate::{Permit, undo};
+
+/// The most of a file that a question shows a diff of.
+const MAX_DIFFED_BYTES: u64 = 1 << 20;
+
+impl Call {
+    /// Where an absolute path leads.
+    pub(crate) async fn find(&self, path: &Path, follow: bool) -> Result<Target, FsError> {
+        // So that a permission error from the system is not put down to an earlier refusal.
+        self.take_latest_refusal();
+        let target = resolve_for_call(path, follow).await;
+        for folder in &target.probed {
+            let listing = Action::Fs(FsAction {
+                access: Access::Read,
+                path: folder.clone(),
+                aliases: Vec::new(),
+            });
+            let verdict = self.decide(&listing);
+            if verdict.decision == Decision::Deny && matches!(verdict.by, By::Floor | By::Rule) {
+                self.judge(&listing.into())?;
+            }
+        }
+        Ok(target)
+    }
+
+    /// Lets the guest see what is at a path. It may see the folders above what it may read, though not list them.
+    pub(super) async fn authorize_look(&self, target: &Target) -> Result<(), FsError> {
+        if !self.is_on_the_way(target) {
+            let _seen = self.authorize(target.action(Access::Read)).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the guest could see what is at a path with no question.
+    pub(super) fn may_look(&self, target: &Target) -> bool {
+        self.is_on_the_way(target) || self.allows(target.action(Access::Read))
+    }
+
+    fn is_on_the_way(&self, target: &Target) -> bool {
+        target.is_folder()
+            && (self
+                .governed
+                .lock()
+                .scope
+                .passes_through(Some(self.tool), &target.path)
+                || self.grants.lock().lie_beneath(&target.path))
+    }
+
+    /// Authorizes an operation, unless it is sure to fail for a reason that the guest may know. Nobody should be
+    /// asked about deleting a file that is not there.
+    pub(super) async fn authorize_unless(
+        &self,
+        doomed: Option<rustix::io::Errno>,
+        target: &Target,
+        access: Access,
+    ) -> Result<Permit, FsError> {
+        let action = target.action(access);
+        match doomed {
+            Some(errno)
+                if self.may_look(target)
+                    && (errno == rustix::io::Errno::EXIST
+                        || self.decide(&action).decision != Decision::Deny) =>
+            {
+                Err(errno.into())
+            }
+            _ => {
+                let permit = self.authorize(action).await?;
+                doomed.map_or(Ok(permit), |errno| Err(errno.into()))
+            }
+        }
+    }
+
+    fn loses_nothing(&self, target: &Target) -> bool {
+        target
+            .id()
+            .is_none_or(|id| self.files.lock().made.contains(&id))
+    }
+
+    /// The level of removing what is there, or of renaming it away.
+    pub(super) fn access_to_remove(&self, target: &Target) -> Access {
+        if target.stat.is_ok() && self.loses_nothing(target) {
+            Access::Write
+        } else {
+            Access::Delete
+        }
+    }
+
+    /// The level of changing what is there. `replaces` is truncating it or renaming over it.
+    pub(super) fn access_to_change(&self, target: &Target, replaces: bool) -> Access {
+        let overwrites = replaces && self.risk() > Risk::Write;
+        let can_keep = || {
+            self.host.home.is_some() && undo::has_room(self.files.lock().journal.as_ref(), target)
+        };
+        if self.loses_nothing(target) || (!overwrites && can_keep()) {
+            Access::Write
+        } else {
+            Access::Delete
+        }
+    }
+
+    /// What a plugin's `file` request amounts to, so that one question covers the operations that follow it.
+    pub(crate) async fn wants_for(
+        &self,
+        path: &Path,
+        access: Access,
+        recursive: bool,
+        content: Option<&str>,
+    ) -> Result<Vec<Want>, FsError> {
+        let (target, access) = self.meant_by(path, access).await?;
+        let mut want = Want::from(target.action(access));
+        want.beneath =
+            recursive && (target.is_folder() || (access == Access::Write && target.stat.is_err()));
+        if let Some(content) =
+            content.filter(|_| self.decide(&want.action).decision == Decision::Ask)
+        {
+            step_aside().await;
+            want.detail = diff(&target, content);
+        }
+        self.judge(&want)?;
+        let mut wants = vec![want];
+        if recursive && access > Access::Read {
+            self.add_wants_beneath(&target, access, None, &mut wants)
+                .await?;
+        }
+        Ok(wants)
+    }
+
+    /// Whether a plugin's `file` request would go ahead with no question.
+    pub(crate) async fn allows_file(&self, path: &Path, access: Access) -> bool {
+        let meant = self.meant_by(path, access).await;
+        meant.is_ok_and(|(target, access)| self.allows(target.action(access)))
+    }
+
+    async fn meant_by(&self, path: &Path, access: Access) -> Result<(Target, Access), FsError> {
+        // Deleting a link deletes the link, and not what it leads to.
+        let mut target = self.find(path, access != Access::Delete).await?;
+        let access = match access {
+            Access::Read => Access::Read,
+            Access::Write => self.access_to_change(&target, false),
+            Access::Delete if target.stat.is_err() && self.may_look(&target) => Access::Write,
+            Access::Delete => self.access_to_remove(&target),
+        };
+        self.add_other_names(&mut target, access).await;
+        Ok((target, access))
+    }
+
+    /// Judges everything in a folder, here and where it is moving `to`. A deny on anything refuses the whole, and
+    /// whatever asks for a reason of its own joins the question.
+    pub(super) async fn add_wants_beneath(
+        &self,
+        folder: &Target,
+        access: Access,
+        to: Option<&Target>,
+        wants: &mut Vec<Want>,
+    ) -> Result<(), FsError> {
+        if !folder.is_folder() {
+            return Ok(());
+        }
+        step_aside().await;
+        let mut named = crate::approvals::Grants::default();
+        for want in wants.iter_mut() {
+            want.verdict = Some(self.judge(want)?);
+            if want
+                .verdict
+                .as_ref()
+                .is_some_and(|verdict| verdict.decision == Decision::Ask)
+            {
+                named.add(
+                    std::slice::from_ref(want),
+                    crate::approvals::Answered::Person,
+                );
+            }
+        }
+        let mut tree = Tree::beneath(&folder.path);
+        let mut visit = |entry: super::tree::Entry<'_>| -> Result<(), FsError> {
+            let found = entry.target();
+            let inner = found.path.strip_prefix(&folder.path).unwrap_or(&found.path);
+            let level = if access == Access::Delete || to.is_some() {
+                self.access_to_remove(&found)
+            } else {
+                access
+            };
+            for (end, access) in [(folder, level)]
+                .into_iter()
+                .chain(to.map(|to| (to, Access::Write)))
+            {
+                let aliases: Vec<PathBuf> =
+                    end.aliases.iter().map(|alias| alias.join(inner)).collect();
+                let mut want = Want::from(Action::Fs(FsAction {
+                    access,
+                    path: end.path.join(inner),
+                    aliases,
+                }));
+                want.beneath = found.is_folder();
+                let verdict = self.judge(&want)?;
+                if verdict.decision == Decision::Ask && !named.cover(&want, verdict.by) {
+                    want.verdict = Some(verdict);
+                    named.add(
+                        std::slice::from_ref(&want),
+                        crate::approvals::Answered::Person,
+                    );
+                    wants.push(want);
+                }
+            }
+            Ok(())
+        };
+        while tree.step(None, &mut visit).await? {}
+        Ok(())
+    }
+}
+
+/// The change that a plugin says that it will make. The queue is under the floor, and only a person reads it.
+fn diff(target: &Target, content: &str) -> Option<String> {
+    let mut old = String::new();
+    if target.kind() == Some(FileType::RegularFile) {
+        open_to_read(target)
+            .ok()?
+            .take(MAX_DIFFED_BYTES + 1)
+            .read_to_string(&mut old)
+            .ok()?;
+    }
+    if old.len().max(content.len()) as u64 > MAX_DIFFED_BYTES {
+        return None;
+    }
+    let diff = similar::TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_lines(old.as_str(), content);
+    let diff = diff.unified_diff().to_string();
+    let lines = diff
+        .lines()
+        .map(|line| printable(&line.replace('\t', "    ")).into_owned());
+    Some(
+        ["The change, as the plugin describes it:".to_owned()]
+            .into_iter()
+            .chain(lines)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
+}

@@ -1,0 +1,104 @@
+//! One extension's code and what it says about itself. It outlives changes to the settings.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use portcullis_policy::{Digest, Extension, ExtensionName};
+use tokio::sync::OnceCell;
+
+use crate::component::{Description, adapt, describe};
+use crate::home::replace_file;
+use crate::sandbox::Code;
+use crate::{Error, Home, Result};
+
+/// Names the cached descriptions. Raise it when `describe` would say something else about the same bytes.
+const DESCRIPTION_FORMAT: u32 = 1;
+
+/// Where a plugin's bytes are.
+pub(crate) enum Wasm {
+    InMemory(Cow<'static, [u8]>),
+}
+
+pub(crate) struct Plugin {
+    pub(crate) digest: Digest,
+    pub(crate) description: Description,
+    /// What the policy knows of it. Its tools are in the order of the description's.
+    pub(crate) extension: Extension,
+    pub(crate) code: OnceCell<Code>,
+    wasm: Wasm,
+}
+
+impl Plugin {
+    pub(crate) fn new(
+        name: ExtensionName,
+        digest: Digest,
+        description: Description,
+        wasm: Wasm,
+    ) -> Arc<Self> {
+        let extension = Extension {
+            name,
+            native: false,
+            needs: description
+                .manifest
+                .iter()
+                .flat_map(|manifest| manifest.needs.clone())
+                .collect(),
+            tools: description
+                .tools
+                .iter()
+                .map(|tool| (tool.name.clone(), tool.tags.clone()))
+                .collect(),
+            routes: None,
+        };
+        Arc::new(Self {
+            digest,
+            description,
+            extension,
+            code: OnceCell::new(),
+            wasm,
+        })
+    }
+
+    /// A plugin that is part of the program. Its description is cached, because every start needs it.
+    pub(crate) fn in_memory(
+        name: ExtensionName,
+        digest: Digest,
+        wasm: Cow<'static, [u8]>,
+        home: Option<&Home>,
+    ) -> Result<Arc<Self>> {
+        let cache =
+            home.map(|home| home.join(format!("compiled/{digest}-{DESCRIPTION_FORMAT}.json")));
+        let cached = cache
+            .as_ref()
+            .and_then(|cache| serde_json::from_slice(&std::fs::read(cache).ok()?).ok());
+        let description = match cached {
+            Some(description) => description,
+            None => {
+                let description = adapt(&wasm).and_then(|component| describe(&component));
+                let description =
+                    description.map_err(|cause| Error::usage(format!("{name}: {cause}")))?;
+                if let (Some(home), Some(cache), Ok(json)) =
+                    (home, cache, serde_json::to_vec(&description))
+                {
+                    // Without the cache the next start is slower, and nothing else.
+                    let _ = home
+                        .folder("compiled")
+                        .and_then(|_| replace_file(&cache, &json));
+                }
+                description
+            }
+        };
+        Ok(Self::new(name, digest, description, Wasm::InMemory(wasm)))
+    }
+
+    pub(crate) fn name(&self) -> &ExtensionName {
+        &self.extension.name
+    }
+
+    /// The bytes to compile.
+    pub(crate) fn wasm(&self) -> Result<Cow<'_, [u8]>> {
+        match &self.wasm {
+            Wasm::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Which project settings the person has read and accepted, by the SHA-256 of each file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use portcullis_policy::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::home::{read_stored, replace_file};
+use crate::watched::Watched;
+use crate::{Error, Home, Result};
+
+const FORMAT: u32 = 1;
+const FILE: &str = "trust.json";
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Trust {
+    version: u32,
+    files: BTreeMap<PathBuf, Digest>,
+}
+
+impl Trust {
+    pub(crate) fn load(home: &Home, watched: &mut Watched) -> Result<Self> {
+        let path = home.join(FILE);
+        let stored = watched
+            .read(&path)?
+            .map(|json| read_stored(&path, &json, FORMAT));
+        Ok(stored.transpose()?.unwrap_or_default())
+    }
+
+    pub(crate) fn covers(&self, file: &Path, bytes: &[u8]) -> bool {
+        self.files.get(file) == Some(&Digest::of(bytes))
+    }
+
+    /// The caller holds the settings lock.
+    pub(crate) fn record(mut self, home: &Home, file: &Path, bytes: &[u8]) -> Result<()> {
+        self.version = FORMAT;
+        self.files.insert(file.to_owned(), Digest::of(bytes));
+        let json = serde_json::to_vec_pretty(&self).map_err(Error::at("trust", file))?;
+        replace_file(&home.join(FILE), &json)
+    }
+}

@@ -1,0 +1,110 @@
+//! Remembers which files a snapshot was made from, so that each call can tell cheaply whether one changed.
+
+use std::ffi::CString;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::{Error, Result};
+
+/// A cloned project chooses what its settings file is, so it could be endless.
+const MAX_BYTES: u64 = 32 << 20;
+
+/// Two writes within one tick of the kernel's clock can leave a file with the same times.
+const CLOCK_TICK: Duration = Duration::from_millis(12);
+
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    changed: (i64, i64),
+}
+
+#[derive(Default)]
+pub(crate) struct Watched {
+    files: Vec<(CString, Option<Stamp>)>,
+    unsettled: bool,
+}
+
+impl Watched {
+    /// Reads a file and watches it. A missing file is `None`, and is watched for appearing.
+    pub(crate) fn read(&mut self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let unreadable = |cause: io::Error| Error::usage(Error::at("read", path)(cause));
+        let name =
+            CString::new(path.as_os_str().as_bytes()).map_err(|nul| unreadable(nul.into()))?;
+        let (bytes, metadata) = read_plain_file(path).map_err(unreadable)?.unzip();
+        self.unsettled |= metadata
+            .as_ref()
+            .is_some_and(|metadata| age(metadata) < CLOCK_TICK);
+        let stamp = metadata.map(|metadata| Stamp {
+            inode: metadata.ino(),
+            size: metadata.size(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        });
+        self.files.retain(|(watched, _)| *watched != name);
+        self.files.push((name, stamp));
+        Ok(bytes)
+    }
+
+    #[allow(
+        clippy::unnecessary_cast,
+        reason = "the types of these fields differ by platform"
+    )]
+    pub(crate) fn unchanged(&self) -> bool {
+        use rustix::io::Errno;
+        !self.unsettled
+            && self
+                .files
+                .iter()
+                .all(|(path, stamp)| match rustix::fs::stat(path) {
+                    Ok(now) => {
+                        let changed = (now.st_ctime as i64, now.st_ctime_nsec as i64);
+                        *stamp
+                            == Some(Stamp {
+                                inode: now.st_ino as u64,
+                                size: now.st_size as u64,
+                                changed,
+                            })
+                    }
+                    Err(Errno::NOENT | Errno::NOTDIR) => stamp.is_none(),
+                    Err(_) => false,
+                })
+    }
+}
+
+/// How long ago the file last changed.
+pub(crate) fn age(metadata: &Metadata) -> Duration {
+    let changed =
+        UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+    SystemTime::now()
+        .duration_since(changed)
+        .unwrap_or_else(|ahead| ahead.duration())
+}
+
+fn read_plain_file(path: &Path) -> io::Result<Option<(Vec<u8>, Metadata)>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    let file = match File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)
+    {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
+        file => file?,
+    };
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a plain file"));
+    }
+    if metadata.len() > MAX_BYTES {
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            MAX_BYTES >> 20
+        )));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    Ok(Some((bytes, metadata)))
+}
