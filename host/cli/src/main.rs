@@ -1,2 +1,56 @@
-//! x
-fn main(){}
+//! The `portcullis` program.
+
+mod commands;
+mod mcp;
+mod print;
+mod prompt;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use portcullis::{Error, ErrorKind};
+
+fn main() -> ExitCode {
+    let command_line = commands::CommandLine::parse();
+    // One thread serves requests. A call that takes any time moves to a thread of its own.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(2048)
+        .build();
+    let result = runtime.map_err(failed).and_then(|runtime| {
+        let result = runtime.block_on(command_line.run());
+        // A read of standard input cannot be interrupted, and must not keep the program alive.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            print::error(&error);
+            ExitCode::from(error.kind() as u8)
+        }
+    }
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Failed, cause.to_string())
+}
+
+fn usage(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Usage, cause.to_string())
+}
+
+/// Returns when the person, or a supervisor, asks the program to stop.
+async fn interrupted() {
+    use tokio::signal::unix::{SignalKind, signal};
+    match (
+        signal(SignalKind::interrupt()),
+        signal(SignalKind::terminate()),
+    ) {
+        (Ok(mut interrupt), Ok(mut terminate)) => {
+            drop(tokio::select! { got = interrupt.recv() => got, got = terminate.recv() => got })
+        }
+        // The signals then end the process in their usual way.
+        _ => std::future::pending().await,
+    }
+}

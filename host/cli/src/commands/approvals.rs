@@ -1,0 +1,132 @@
+//! `portcullis approvals`.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use clap::Subcommand;
+use portcullis::admin::{Admin, Presence};
+use portcullis::{Answer, Approver, Question, Result};
+
+use super::auto::Auto;
+use crate::prompt::{Terminal, describe};
+use crate::{interrupted, print};
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+#[derive(Subcommand)]
+pub enum Approvals {
+    /// List the questions that wait for an answer
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say yes to a question
+    Approve {
+        /// The question's id
+        id: String,
+        /// Allow this kind of action from now on, within the scope that the question shows
+        #[arg(long)]
+        remember: bool,
+    },
+    /// Say no to a question
+    Deny {
+        /// The question's id
+        id: String,
+    },
+    /// Answer questions in this terminal as they come
+    Watch,
+    /// Say yes ahead of time, for a while
+    #[command(subcommand)]
+    Auto(Auto),
+}
+
+impl Approvals {
+    pub async fn run(self, admin: Admin<'_>) -> Result<()> {
+        match self {
+            Self::List { json: true } => print::json(&admin.approvals.pending()?),
+            Self::List { json: false } => match admin.approvals.pending()?.as_slice() {
+                [] => print::line("No question is waiting."),
+                questions => questions.iter().try_for_each(show),
+            },
+            Self::Approve {
+                id,
+                remember: false,
+            } => answer(admin, &id, Answer::Once),
+            Self::Approve { id, remember: true } => answer(admin, &id, Answer::Remember),
+            Self::Deny { id } => answer(admin, &id, Answer::Deny),
+            Self::Watch => tokio::select! {
+                watched = watch(admin) => watched,
+                () = interrupted() => Ok(()),
+            },
+            Self::Auto(command) => command.run(admin).await,
+        }
+    }
+}
+
+fn show(question: &Question) -> Result<()> {
+    print::line(format!(
+        "{}  {}\n  in {}",
+        question.id,
+        describe(question, usize::MAX),
+        question.project
+    ))?;
+    question
+        .remember
+        .iter()
+        .try_for_each(|scope| print::line(format!("  --remember: {scope}")))
+}
+
+fn answer(admin: Admin<'_>, id: &str, answer: Answer) -> Result<()> {
+    let question = admin.approvals.answer(id, answer)?;
+    print::line(match answer {
+        Answer::Once => format!("Allowed once: {}", question.question),
+        Answer::Remember => format!("Remembered: {}", question.remember.unwrap_or_default()),
+        Answer::Deny => format!("Denied: {}", question.question),
+    })
+}
+
+/// With no terminal it only shows the questions, for `approve` and `deny` to answer.
+async fn watch(admin: Admin<'_>) -> Result<()> {
+    let terminal = Terminal::open();
+    let _running = Presence::app(admin.home)?;
+    print::note("Waiting for questions. Ctrl-C stops.");
+    let mut shown = HashSet::new();
+    loop {
+        let pending = admin.approvals.pending()?;
+        shown.retain(|id| pending.iter().any(|question| question.id == *id));
+        match (
+            pending
+                .iter()
+                .find(|question| !shown.contains(&question.id)),
+            &terminal,
+        ) {
+            (None, _) => tokio::time::sleep(LOOK_EVERY).await,
+            (Some(question), None) => {
+                show(question).map(|()| _ = shown.insert(question.id.clone()))?
+            }
+            (Some(question), Some(terminal)) => {
+                print::note(format!("\n{} in {}:", question.tool, question.project));
+                tokio::select! {
+                    given = terminal.ask(question) => {
+                        let Some(given) = given else { return Ok(()) };
+                        answer(admin, &question.id, given).unwrap_or_else(|error| print::error(&error));
+                    }
+                    gone = until_gone(admin, question) => gone.map(|()| print::note("That was answered elsewhere, or is no longer asked."))?,
+                }
+            }
+        }
+    }
+}
+
+async fn until_gone(admin: Admin<'_>, question: &Question) -> Result<()> {
+    while admin
+        .approvals
+        .pending()?
+        .iter()
+        .any(|pending| pending.id == question.id)
+    {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    Ok(())
+}

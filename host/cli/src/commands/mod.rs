@@ -1,0 +1,98 @@
+//! The command line, and one module for each command.
+
+mod approvals;
+mod audit;
+mod auto;
+mod call;
+mod mode;
+mod pack;
+mod permissions;
+mod rules;
+mod serve;
+mod tools;
+mod trust;
+mod undo;
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use portcullis::{Home, Host, Result};
+
+/// Sandboxed tools for agents, which get files, programs and network only by policy.
+///
+/// The options go before the command, so that nothing after `portcullis call` can loosen anything.
+#[derive(Parser)]
+#[command(name = "portcullis", version, after_help = EXAMPLES)]
+pub struct CommandLine {
+    /// Work in this folder
+    #[arg(short = 'C', value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Offer only this profile's tools, such as `review`
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// For this run, say yes to what only the mode asks about. Never answers an install
+    #[arg(long)]
+    auto_approve: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  portcullis call files_search pattern=TODO
+  portcullis permissions deny 'fs(./secrets)'
+  portcullis serve
+
+Exit codes: 0 done, 1 the tool failed, 2 usage or settings, 3 not found, 4 denied or declined,
+5 needs an answer that it did not get, 6 verification failed, 7 a limit was hit.";
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Call a tool
+    Call(call::Call),
+    /// List the tools that can be called
+    Tools(tools::Tools),
+    /// Serve the tools to an MCP client
+    Serve(serve::Serve),
+    /// Add, list, take back and explain rules, and read the audit
+    #[command(subcommand)]
+    Permissions(permissions::Permissions),
+    /// Show or change the mode
+    Mode(mode::ShowOrSet),
+    /// Read this project's settings, and let all of them apply
+    Trust,
+    /// Put back the files that a call changed
+    Undo(undo::Undo),
+    /// See and answer the questions that wait for you
+    #[command(subcommand)]
+    Approvals(approvals::Approvals),
+    /// Embed a plugin's manifest and docs in its component
+    Pack(pack::Pack),
+}
+
+impl CommandLine {
+    pub async fn run(self) -> Result<()> {
+        let home = Home::from_env()?;
+        if let Some(folder) = &self.folder {
+            std::env::set_current_dir(folder).map_err(|cause| {
+                crate::usage(format!("cannot work in {}: {cause}", folder.display()))
+            })?;
+        }
+        let host = Host::builder()
+            .home(home)
+            .built_in_plugins()
+            .profile(self.profile)
+            .auto_approve(self.auto_approve);
+        match self.command {
+            Command::Call(command) => command.run(host).await,
+            Command::Tools(command) => command.run(&host.build()?),
+            Command::Serve(command) => command.run(host).await,
+            Command::Permissions(command) => command.run(host.build()?.admin()?).await,
+            Command::Mode(command) => command.run(host.build()?.admin()?),
+            Command::Trust => trust::run(host.build()?.admin()?).await,
+            Command::Undo(command) => command.run(host.build()?.admin()?),
+            Command::Approvals(command) => command.run(host.build()?.admin()?).await,
+            Command::Pack(command) => command.run(),
+        }
+    }
+}

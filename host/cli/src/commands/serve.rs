@@ -1,0 +1,44 @@
+//! `portcullis serve`.
+
+use clap::Args;
+use portcullis::policy::Mode;
+use portcullis::{Builder, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::{interrupted, mcp, print};
+
+#[derive(Args)]
+pub struct Serve {
+    /// The mode to use while the settings name none
+    #[arg(long, value_name = "safe-edit|full-control")]
+    mode: Option<Mode>,
+}
+
+impl Serve {
+    pub async fn run(self, host: Builder) -> Result<()> {
+        let host = host.fallback_mode(self.mode).build()?;
+        let current = host.admin()?.current()?;
+        current
+            .problems()
+            .for_each(|problem| print::note(format!("warning: {problem}")));
+        current.findings().iter().for_each(print::finding);
+        allow_more_open_files();
+        let served = tokio::select! {
+            served = mcp::serve_stdio(host.clone()) => served,
+            () = interrupted() => Ok(()),
+        };
+        host.shut_down().await;
+        served
+    }
+}
+
+/// The usual limit of 1,024 would let four calls use up the descriptors of all the others.
+fn allow_more_open_files() {
+    const WANTED: u64 = 32_768;
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit
+        .current
+        .map(|current| current.max(WANTED.min(limit.maximum.unwrap_or(WANTED))));
+    // With the old limit, a call that finds none left fails and says so.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+}

@@ -1,0 +1,41 @@
+//! `portcullis undo`.
+
+use clap::Args;
+use portcullis::Result;
+use portcullis::admin::Admin;
+
+use crate::print;
+
+const MAX_STEPS_SHOWN: usize = 20;
+
+#[derive(Args)]
+pub struct Undo {
+    /// The call's id, from `portcullis permissions audit`. Without it, this project's last changing call
+    call: Option<String>,
+}
+
+impl Undo {
+    pub fn run(self, admin: Admin<'_>) -> Result<()> {
+        let undone = match &self.call {
+            Some(call) => admin.undo().call(call)?,
+            None => admin.undo().last(&admin.project())?,
+        };
+        print::line(format!("Undid call {} ({}):", undone.call, undone.tool))?;
+        undone
+            .steps
+            .iter()
+            .take(MAX_STEPS_SHOWN)
+            .try_for_each(|step| print::line(format!("  {step}")))?;
+        if undone.steps.len() > MAX_STEPS_SHOWN {
+            print::line(format!(
+                "  and {} more",
+                undone.steps.len() - MAX_STEPS_SHOWN
+            ))?;
+        }
+        undone
+            .warnings
+            .iter()
+            .for_each(|warning| print::note(format!("warning: {warning}")));
+        Ok(())
+    }
+}

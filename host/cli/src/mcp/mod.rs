@@ -1,0 +1,13 @@
+//! The MCP server. No tool or request here installs, grants or changes a setting.
+
+mod convert;
+mod elicitation;
+mod progress;
+mod server;
+mod stdio;
+
+pub use convert::tool_result;
+pub use stdio::serve_stdio;
+
+/// The largest request that is read. It is twice the default limit on a result, since JSON can double a text.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

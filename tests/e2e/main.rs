@@ -1,0 +1,13 @@
+//! Tests of the real program and library, with real components, in temporary homes.
+
+mod asking;
+mod audit;
+mod commands;
+mod elicitation;
+mod file_gate;
+mod files_plugin;
+mod mcp;
+mod sandbox;
+mod settings;
+mod support;
+mod undo;
