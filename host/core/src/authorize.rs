@@ -12,6 +12,13 @@ use crate::{Error, ErrorKind, Result};
 #[must_use]
 pub struct Permit(());
 
+/// A yes that is not in the audit yet, for an action of which more is still to be judged.
+pub(crate) struct Approved {
+    action: Action,
+    pub(crate) verdict: Verdict,
+    answered: Option<Answered>,
+}
+
 impl Call {
     /// Judges an action, asks the person if the policy says so, and records the decision.
     pub async fn authorize(&self, action: Action) -> Result<Permit> {
@@ -19,6 +26,10 @@ impl Call {
     }
 
     pub(crate) async fn authorize_want(&self, want: Want) -> Result<Permit> {
+        self.record(&self.approve(want).await?)
+    }
+
+    pub(crate) async fn approve(&self, want: Want) -> Result<Approved> {
         let mut verdict = self.judge(&want)?;
         let mut answered = None;
         while verdict.decision == Decision::Ask {
@@ -29,7 +40,15 @@ impl Call {
             Box::pin(self.settle(vec![want.clone()])).await?;
             verdict = self.judge(&want)?;
         }
-        self.permit(&want.action, &verdict, answered)
+        Ok(Approved {
+            action: want.action,
+            verdict,
+            answered,
+        })
+    }
+
+    pub(crate) fn record(&self, approved: &Approved) -> Result<Permit> {
+        self.permit(&approved.action, &approved.verdict, approved.answered)
     }
 
     /// A permit for an action that the policy allows outright, for callers that cannot wait.

@@ -1,6 +1,8 @@
 //! Setting up a host.
 
 use std::borrow::Cow;
+use std::io;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -34,6 +36,7 @@ pub struct Builder {
     approver: Option<Arc<dyn Approver>>,
     audit: Option<Arc<dyn AuditSink>>,
     interfaces: Vec<Interface>,
+    resolver: Option<crate::net::Resolver>,
 }
 
 impl Builder {
@@ -118,6 +121,15 @@ impl Builder {
         self
     }
 
+    /// Looks up the names that plugins reach, in place of the system. It may block. Its answers are judged all the same.
+    pub fn resolver(
+        mut self,
+        look_up: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static,
+    ) -> Self {
+        self.resolver = Some(Arc::new(look_up));
+        self
+    }
+
     /// Makes the host. Nothing is compiled until a tool is called.
     pub fn build(self) -> Result<Host> {
         let real = |folder: &Path| {
@@ -168,6 +180,7 @@ impl Builder {
             last_snapshot: Default::default(),
             sandbox: Sandbox::new(concurrency, self.interfaces),
             slots: Slots::new(concurrency),
+            resolver: self.resolver,
             audit: self.audit.or_else(log),
             approvals: home.cloned().map(Approvals::new),
             home: self.home,

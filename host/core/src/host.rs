@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     pub(crate) last_snapshot: Mutex<Option<Arc<Snapshot>>>,
     pub(crate) sandbox: Sandbox,
     pub(crate) slots: Slots,
+    pub(crate) resolver: Option<crate::net::Resolver>,
     pub(crate) audit: Option<Arc<dyn AuditSink>>,
     pub(crate) approvals: Option<Approvals>,
 }

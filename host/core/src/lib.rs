@@ -42,6 +42,8 @@ mod exec;
 mod fs;
 mod home;
 mod host;
+mod http_client;
+mod net;
 mod places;
 mod plugin;
 mod sandbox;

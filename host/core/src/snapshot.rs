@@ -10,6 +10,8 @@ use portcullis_policy::{
 
 use crate::fs::resolve;
 use crate::host::Shared;
+use crate::http_client::HttpClient;
+use crate::net::Pool;
 use crate::plugin::Plugin;
 use crate::settings_files::SettingsFiles;
 use crate::watched::Watched;
@@ -26,6 +28,9 @@ pub(crate) struct Snapshot {
     pub(crate) extensions: Vec<Arc<Governed>>,
     /// Extensions that cannot be used, each with the error that a call of it gets.
     pub(crate) unusable: Vec<(ExtensionName, Error)>,
+    pub(crate) http: HttpClient,
+    /// Kept with the settings, so that none outlasts the trust in its certificate.
+    pub(crate) connections: Pool,
     /// Public names, each with its extension and its index there.
     tools: HashMap<String, (usize, usize)>,
     watched: Watched,
@@ -68,6 +73,8 @@ impl Snapshot {
             extensions.push(Arc::new(Governed { plugin, scope }));
         }
         Ok(Self {
+            http: HttpClient::new(policy.extra_ca_certs().to_vec()),
+            connections: Pool::default(),
             policy,
             extensions,
             unusable: Vec::new(),

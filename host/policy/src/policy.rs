@@ -11,7 +11,7 @@ use crate::rule_set::{Effect, Entry, When};
 use crate::settings::{ExtensionSettings, Stated};
 use crate::{
     AskPlace, Decision, Extension, ExtensionName, FileError, Invalid, ListSource, Mode, Places,
-    Scope, Settings, floor,
+    Scope, Secret, Settings, floor,
 };
 
 /// The built-in profile, which keeps only the tools tagged `read`.
@@ -83,6 +83,14 @@ impl<'a> Layer<'a> {
         self.folder
             .or(self.settings.file.parent())
             .unwrap_or(&self.places.cwd)
+    }
+
+    /// An extension's secrets, with their files as absolute paths.
+    pub fn secrets(self, own: &'a ExtensionSettings) -> impl Iterator<Item = Secret> {
+        own.secrets.iter().map(move |secret| Secret {
+            from_file: secret.from_file.as_deref().map(|file| self.locate(file)),
+            ..secret.clone()
+        })
     }
 
     pub fn locate(self, written: &Path) -> PathBuf {
@@ -263,6 +271,14 @@ impl Policy {
     /// The certificate files that trusted settings name, as absolute paths.
     pub fn extra_ca_certs(&self) -> &[PathBuf] {
         &self.extra_ca_certs
+    }
+
+    /// The secrets of every extension that trusted settings name, whether or not it is installed.
+    pub fn secrets(&self) -> impl Iterator<Item = Secret> {
+        self.sources.trusted_layers().flat_map(|layer| {
+            let extensions = layer.settings.extensions.values();
+            extensions.flat_map(move |own| layer.secrets(&own.value))
+        })
     }
 
     /// What this policy would be after `portcullis trust`, if that would change anything.

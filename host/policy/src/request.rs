@@ -252,6 +252,11 @@ impl NetAction {
         &self.host
     }
 
+    /// The addresses that its host was found to lead to.
+    pub fn addresses(&self) -> &[String] {
+        &self.addresses
+    }
+
     /// The port, whether or not it was written.
     pub fn port(&self) -> u16 {
         self.port

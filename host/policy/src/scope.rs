@@ -45,11 +45,7 @@ impl Scope {
             layer
                 .own(name)
                 .into_iter()
-                .flat_map(|own| &own.secrets)
-                .map(move |secret| Secret {
-                    from_file: secret.from_file.as_deref().map(|file| layer.locate(file)),
-                    ..secret.clone()
-                })
+                .flat_map(move |own| layer.secrets(own))
         });
         Ok(Self {
             rules: compile(policy, extension, &tools)?,

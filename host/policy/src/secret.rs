@@ -42,6 +42,17 @@ impl Secret {
                 .is_none_or(|scheme| scheme == http.scheme)
             && !(http.climbs && pattern.has_path())
     }
+
+    /// Whether `request` goes to this secret's host by any scheme, port or path, and so could be shown it.
+    pub fn shares_host_with(&self, request: &NetAction) -> bool {
+        let mut index = Index::new(false);
+        if let Ok(pattern) = UrlPattern::parse(&self.host) {
+            index.insert(&pattern.parts(true)[..1], ());
+        }
+        let mut matches = false;
+        index.visit([request.host().as_bytes()].into_iter(), |()| matches = true);
+        matches
+    }
 }
 
 /// A header that the host adds to requests. Give `from_env` or `from_file`.

@@ -1,10 +1,12 @@
 //! What the tests run in and talk through.
 
 mod mcp;
+mod mock;
 mod terminal;
 mod world;
 
 pub use mcp::{Mcp, text_of};
+pub use mock::{Mock, Seen, Served};
 pub use terminal::Terminal;
 pub use world::{Ran, World, guest};
 

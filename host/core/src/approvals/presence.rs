@@ -29,6 +29,10 @@ impl Presence {
         Self::is_marked(home, "app")
     }
 
+    pub(crate) fn has_port(home: &Home, port: u16) -> bool {
+        Self::is_marked(home, &format!("port{port}"))
+    }
+
     fn mark(home: &Home, what: &str) -> Result<Self> {
         let folder = home.folder(FOLDER)?;
         let path = folder.join(format!("{what}-{}", new_id()));

@@ -120,9 +120,13 @@ pub(super) enum Group {
 }
 
 fn request_phrase(request: &portcullis_policy::NetAction) -> String {
-    match request.method().zip(request.path()) {
+    let phrase = match request.method().zip(request.path()) {
         Some((method, path)) => format!("send {method} to {}{}", request.origin(), shorten(path)),
         None => format!("connect to {}", request.origin()),
+    };
+    match request.addresses() {
+        [] => phrase,
+        addresses => format!("{phrase}, which is at {}", shorten(&addresses.join(", "))),
     }
 }
 

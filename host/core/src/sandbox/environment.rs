@@ -13,18 +13,12 @@ impl Call {
         if !governed.scope.env_names_possible() {
             return Vec::new();
         }
-        let secrets = self
-            .snapshot
-            .extensions
-            .iter()
-            .flat_map(|extension| extension.scope.secrets());
-        let secret_names: Vec<&str> = secrets
-            .filter_map(|secret| secret.from_env.as_deref())
-            .collect();
+        let secrets = self.snapshot.policy.secrets();
+        let secret_names: Vec<String> = secrets.filter_map(|secret| secret.from_env).collect();
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let allowed = |name: &String| {
-            !secret_names.contains(&name.as_str())
+            !secret_names.contains(name)
                 && self.authorize_unasked(&Action::Env(name.clone())).is_some()
         };
         variables.filter(|(name, _)| allowed(name)).collect()

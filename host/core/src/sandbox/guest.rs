@@ -19,6 +19,8 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 /// One instance's side of the host. An application implements its own WIT interfaces for this type.
 pub struct Guest {
     pub(crate) call: Arc<Call>,
+    /// Dropped before `table`, so that a request sees its guest gone before it sees its body end.
+    pub(crate) http: Option<Box<crate::net::Http>>,
     pub(crate) table: ResourceTable,
     /// Cloned by each open file, so its count is theirs.
     pub(crate) open_files: Arc<()>,
@@ -35,6 +37,7 @@ impl Guest {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
         Self {
+            http: None,
             table,
             open_files: Arc::default(),
             knows_cwd: false,

@@ -49,6 +49,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     sockets::ip_name_lookup::add_to_linker::<_, WasiSockets>(l, closed_sockets)?;
 
     crate::fs::link(l)?;
+    crate::net::link(l)?;
     host_interface::link(l)?;
     Ok(linker)
 }
