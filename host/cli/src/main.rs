@@ -3,6 +3,7 @@
 mod commands;
 mod mcp;
 mod print;
+mod progress_bar;
 mod prompt;
 
 use std::process::ExitCode;

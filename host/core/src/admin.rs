@@ -13,6 +13,10 @@ pub use crate::approvals::{Approvals, AutoKind, AutoWindow, Presence, Remembered
 pub use crate::audit::{AuditFilter, AuditReader};
 pub use crate::component::pack;
 pub use crate::home::replace_file;
+#[cfg(feature = "installs")]
+pub use crate::install::manage::{
+    InspectedTool, Inspection, Installs, Listed, NewReview, Outcome, Reviewed, Wanted,
+};
 pub use crate::settings_files::{OverlayFile, SettingsEditor};
 use crate::snapshot::Snapshot;
 pub use crate::undo::{Undo, Undone};

@@ -30,3 +30,17 @@ pub(crate) fn built_in(home: Option<&Home>) -> Result<Vec<Arc<Plugin>>> {
     };
     BUILT_IN.iter().map(load).collect()
 }
+
+/// The list that ships with the host.
+pub(crate) const REVIEWED_LIST: &[u8] = include_bytes!("../bundled/reviewed.yaml");
+
+/// The bytes behind `source: bundled:NAME`.
+#[cfg(feature = "installs")]
+pub(crate) fn on_the_list(name: &str) -> Option<&'static [u8]> {
+    static INSTALLABLE: &[(&str, &[u8], &[u8; 32])] = &[bundled!("git")];
+    let found = BUILT_IN
+        .iter()
+        .chain(INSTALLABLE)
+        .find(|(other, ..)| *other == name);
+    found.map(|(_, wasm, _)| *wasm)
+}

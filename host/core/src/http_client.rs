@@ -17,6 +17,7 @@ use crate::{Error, Result};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a download may stall.
+#[cfg(feature = "installs")]
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct HttpClient {
@@ -33,7 +34,7 @@ impl HttpClient {
     }
 
     /// For the host's own downloads, which no plugin steers. It follows redirects, and reads the proxy variables.
-    #[allow(dead_code)]
+    #[cfg(feature = "installs")]
     pub(crate) fn for_downloads(&self) -> Result<reqwest::Client> {
         proxies()?;
         let client = self

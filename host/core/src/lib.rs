@@ -43,6 +43,7 @@ mod fs;
 mod home;
 mod host;
 mod http_client;
+mod install;
 mod net;
 mod places;
 mod plugin;

@@ -3,20 +3,27 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use portcullis_policy::{Digest, Extension, ExtensionName};
 use tokio::sync::OnceCell;
 
 use crate::component::{Description, adapt, describe};
 use crate::home::replace_file;
+use crate::install::Store;
 use crate::sandbox::Code;
 use crate::{Error, Home, Result};
 
 /// Names the cached descriptions. Raise it when `describe` would say something else about the same bytes.
-const DESCRIPTION_FORMAT: u32 = 1;
+pub(crate) const DESCRIPTION_FORMAT: u32 = 1;
 
 /// Where a plugin's bytes are.
 pub(crate) enum Wasm {
     InMemory(Cow<'static, [u8]>),
+    /// In the store of this home, since the install at this time.
+    Stored {
+        home: Home,
+        since: Timestamp,
+    },
 }
 
 pub(crate) struct Plugin {
@@ -74,9 +81,7 @@ impl Plugin {
         let description = match cached {
             Some(description) => description,
             None => {
-                let description = adapt(&wasm).and_then(|component| describe(&component));
-                let description =
-                    description.map_err(|cause| Error::usage(format!("{name}: {cause}")))?;
+                let description = description_of(&name, &wasm)?;
                 if let (Some(home), Some(cache), Ok(json)) =
                     (home, cache, serde_json::to_vec(&description))
                 {
@@ -95,10 +100,31 @@ impl Plugin {
         &self.extension.name
     }
 
-    /// The bytes to compile.
+    pub(crate) fn public_names(&self) -> impl Iterator<Item = String> {
+        self.description
+            .tools
+            .iter()
+            .map(|tool| self.name().public_name(&tool.name))
+    }
+
+    pub(crate) fn installed(&self) -> Option<Timestamp> {
+        match self.wasm {
+            Wasm::InMemory(_) => None,
+            Wasm::Stored { since, .. } => Some(since),
+        }
+    }
+
+    /// The bytes to compile. Stored ones are verified each time.
     pub(crate) fn wasm(&self) -> Result<Cow<'_, [u8]>> {
         match &self.wasm {
             Wasm::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Wasm::Stored { home, .. } => Store(home).read(self.name(), self.digest).map(Cow::Owned),
         }
     }
+}
+
+/// Reads a component or a preview 1 module. An error starts with `name`.
+pub(crate) fn description_of(name: &impl std::fmt::Display, wasm: &[u8]) -> Result<Description> {
+    let description = adapt(wasm).and_then(|component| describe(&component));
+    description.map_err(|cause| Error::usage(format!("{name}: {cause}")))
 }

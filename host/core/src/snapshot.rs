@@ -11,6 +11,7 @@ use portcullis_policy::{
 use crate::fs::resolve;
 use crate::host::Shared;
 use crate::http_client::HttpClient;
+use crate::install::{Revocations, installed};
 use crate::net::Pool;
 use crate::plugin::Plugin;
 use crate::settings_files::SettingsFiles;
@@ -53,35 +54,100 @@ impl Snapshot {
             files.global = settings.clone();
         }
         let policy = host.policy(files.global, files.overlays)?;
-        let plugins = host.plugins.clone();
+        let revocations = host
+            .home
+            .as_ref()
+            .map(|home| Revocations::load(home, &policy, &mut watched));
+        let revocations = revocations.transpose()?.unwrap_or_default();
+        let loaded = |name: &ExtensionName| {
+            Some(
+                &last?
+                    .extensions
+                    .iter()
+                    .find(|extension| extension.plugin.name() == name)?
+                    .plugin,
+            )
+        };
+        let installed = host
+            .home
+            .as_ref()
+            .map(|home| installed(home, &revocations, loaded, &mut watched));
 
-        let mut tools = HashMap::new();
-        let mut extensions = Vec::new();
-        for plugin in plugins {
-            for (index, tool) in plugin.description.tools.iter().enumerate() {
-                let name = plugin.name().public_name(&tool.name);
-                if tools
-                    .insert(name.clone(), (extensions.len(), index))
-                    .is_some()
-                {
-                    return Err(Error::usage(format!(
-                        "two extensions both have a tool called {name}"
-                    )));
-                }
-            }
-            let scope = policy.scope(&plugin.extension)?;
-            extensions.push(Arc::new(Governed { plugin, scope }));
-        }
-        Ok(Self {
+        let mut snapshot = Self {
             http: HttpClient::new(policy.extra_ca_certs().to_vec()),
             connections: Pool::default(),
             policy,
-            extensions,
+            extensions: Vec::new(),
             unusable: Vec::new(),
-            tools,
+            tools: HashMap::new(),
             watched,
             filled: files.filled,
-        })
+        };
+        for plugin in &host.plugins {
+            snapshot.check_names(plugin)?;
+            snapshot.add(
+                plugin.name().clone(),
+                revocations
+                    .check(plugin.name(), plugin.digest)
+                    .map(|()| plugin.clone()),
+            )?;
+        }
+        for (name, plugin) in installed.transpose()?.into_iter().flatten() {
+            let plugin = plugin.and_then(|plugin| snapshot.check_names(&plugin).map(|()| plugin));
+            snapshot.add(name, plugin)?;
+        }
+        Ok(snapshot)
+    }
+
+    fn check_names(&self, plugin: &Plugin) -> Result<()> {
+        if self
+            .extensions
+            .iter()
+            .any(|other| other.plugin.name() == plugin.name())
+        {
+            return Err(Error::usage(format!(
+                "two extensions are both called {}",
+                plugin.name()
+            )));
+        }
+        match plugin
+            .public_names()
+            .find(|name| self.tools.contains_key(name))
+        {
+            Some(name) => Err(Error::usage(format!(
+                "two extensions both have a tool called {name}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn add(&mut self, name: ExtensionName, plugin: Result<Arc<Plugin>>) -> Result<()> {
+        match plugin {
+            Ok(plugin) => {
+                let position = self.extensions.len();
+                self.tools.extend(
+                    plugin
+                        .public_names()
+                        .zip((0..).map(|tool| (position, tool))),
+                );
+                let scope = self.policy.scope(&plugin.extension)?;
+                self.extensions.push(Arc::new(Governed { plugin, scope }));
+            }
+            Err(problem) => self.unusable.push((name, problem)),
+        }
+        Ok(())
+    }
+
+    /// Why the extension that a tool's name starts with cannot be used.
+    fn problem_with(&self, tool: &str) -> Option<Error> {
+        let tool = tool.replace('-', "_");
+        let owners = self
+            .unusable
+            .iter()
+            .filter(|(name, _)| tool.starts_with(&name.public_name("")));
+        owners
+            .max_by_key(|(name, _)| name.as_str().len())
+            .map(|(_, problem)| problem.clone())
     }
 
     pub(crate) fn tool(&self, name: &str) -> Result<(&Arc<Governed>, usize)> {
@@ -91,12 +157,14 @@ impl Snapshot {
             .or_else(|| self.tools.get(&name.replace('-', "_")))
         {
             Some(&(extension, tool)) => Ok((&self.extensions[extension], tool)),
-            None => Err(unknown(
-                "tool",
-                name,
-                self.tools.keys().map(String::as_str),
-                "portcullis tools",
-            )),
+            None => Err(self.problem_with(name).unwrap_or_else(|| {
+                unknown(
+                    "tool",
+                    name,
+                    self.tools.keys().map(String::as_str),
+                    "portcullis tools",
+                )
+            })),
         }
     }
 
@@ -109,7 +177,16 @@ impl Snapshot {
             .extensions
             .iter()
             .find(|extension| extension.plugin.name() == name);
-        found.ok_or_else(|| unknown("extension", name.as_str(), names, "portcullis list"))
+        let problem = || {
+            self.unusable
+                .iter()
+                .find(|(other, _)| other == name)
+                .map(|(_, problem)| problem.clone())
+        };
+        found.ok_or_else(|| {
+            problem()
+                .unwrap_or_else(|| unknown("extension", name.as_str(), names, "portcullis list"))
+        })
     }
 }
 

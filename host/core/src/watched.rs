@@ -8,6 +8,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 /// A cloned project chooses what its settings file is, so it could be endless.
@@ -16,8 +18,9 @@ const MAX_BYTES: u64 = 32 << 20;
 /// Two writes within one tick of the kernel's clock can leave a file with the same times.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
 
-#[derive(PartialEq)]
-struct Stamp {
+/// What changes whenever a file does.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
     inode: u64,
     size: u64,
     changed: (i64, i64),
@@ -29,24 +32,48 @@ pub(crate) struct Watched {
     unsettled: bool,
 }
 
-impl Watched {
-    /// Reads a file and watches it. A missing file is `None`, and is watched for appearing.
-    pub(crate) fn read(&mut self, path: &Path) -> Result<Option<Vec<u8>>> {
-        let unreadable = |cause: io::Error| Error::usage(Error::at("read", path)(cause));
-        let name =
-            CString::new(path.as_os_str().as_bytes()).map_err(|nul| unreadable(nul.into()))?;
-        let (bytes, metadata) = read_plain_file(path).map_err(unreadable)?.unzip();
-        self.unsettled |= metadata
-            .as_ref()
-            .is_some_and(|metadata| age(metadata) < CLOCK_TICK);
-        let stamp = metadata.map(|metadata| Stamp {
+impl Stamp {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        Self {
             inode: metadata.ino(),
             size: metadata.size(),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
-        });
+        }
+    }
+}
+
+impl Watched {
+    /// Reads a file and watches it. A missing file is `None`, and is watched for appearing.
+    pub(crate) fn read(&mut self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let (bytes, metadata) = read_plain_file(path, MAX_BYTES)
+            .map_err(unreadable(path))?
+            .unzip();
+        self.watch(path, metadata).map(|_| bytes)
+    }
+
+    /// Watches a file without reading it.
+    pub(crate) fn stamp(&mut self, path: &Path) -> Result<Option<Stamp>> {
+        let metadata = unless_missing(path.metadata());
+        // A file that cannot be looked at now is tried again at the next call.
+        self.unsettled |= metadata.is_err();
+        self.watch(path, metadata.map_err(unreadable(path))?)
+    }
+
+    /// The stamp of the one file that was read, if any later change is sure to alter it.
+    pub(crate) fn into_settled_stamp(mut self) -> Option<Stamp> {
+        self.files.pop().filter(|_| !self.unsettled)?.1
+    }
+
+    fn watch(&mut self, path: &Path, metadata: Option<Metadata>) -> Result<Option<Stamp>> {
+        let name = CString::new(path.as_os_str().as_bytes())
+            .map_err(|nul| unreadable(path)(nul.into()))?;
+        self.unsettled |= metadata
+            .as_ref()
+            .is_some_and(|metadata| age(metadata) < CLOCK_TICK);
+        let stamp = metadata.as_ref().map(Stamp::of);
         self.files.retain(|(watched, _)| *watched != name);
-        self.files.push((name, stamp));
-        Ok(bytes)
+        self.files.push((name, stamp.clone()));
+        Ok(stamp)
     }
 
     #[allow(
@@ -84,27 +111,40 @@ pub(crate) fn age(metadata: &Metadata) -> Duration {
         .unwrap_or_else(|ahead| ahead.duration())
 }
 
-fn read_plain_file(path: &Path) -> io::Result<Option<(Vec<u8>, Metadata)>> {
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::usage(Error::at("read", path)(cause))
+}
+
+fn unless_missing<T>(found: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
-    let file = match File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)
-    {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
-        file => file?,
+    match found {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// Reads a file of at most `limit` bytes, and never waits on a pipe.
+pub(crate) fn read_plain_file(path: &Path, limit: u64) -> io::Result<Option<(Vec<u8>, Metadata)>> {
+    let Some(file) = unless_missing(
+        File::options()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path),
+    )?
+    else {
+        return Ok(None);
     };
     let metadata = file.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a plain file"));
     }
-    if metadata.len() > MAX_BYTES {
-        return Err(io::Error::other(format!(
-            "it is over the limit of {} MiB",
-            MAX_BYTES >> 20
-        )));
+    if metadata.len() > limit {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over the limit of {} MiB", limit >> 20),
+        ));
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    file.take(limit).read_to_end(&mut bytes)?;
     Ok(Some((bytes, metadata)))
 }

@@ -43,7 +43,7 @@ impl Places {
     }
 
     /// Where a path written in `folder` points, going by its text alone.
-    pub(crate) fn locate(&self, folder: &Path, written: &Path) -> PathBuf {
+    pub fn locate(&self, folder: &Path, written: &Path) -> PathBuf {
         match (written.strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => without_dots(&home.join(rest)),
             _ => without_dots(&folder.join(written)),

@@ -1,10 +1,12 @@
 //! What the tests run in and talk through.
 
+mod installs;
 mod mcp;
 mod mock;
 mod terminal;
 mod world;
 
+pub use installs::{component, counting, entry, list, sha256};
 pub use mcp::{Mcp, text_of};
 pub use mock::{Mock, Seen, Served};
 pub use terminal::Terminal;

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use portcullis::admin::{Admin, Presence};
+use portcullis::policy::Digest;
 use portcullis::{Answer, Approver, Question, Result};
 
 use super::auto::Auto;
 use crate::prompt::{Terminal, describe};
-use crate::{interrupted, print};
+use crate::{interrupted, print, progress_bar};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
@@ -24,7 +25,11 @@ pub enum Approvals {
     /// Say yes to a question
     Approve {
         /// The question's id
-        id: String,
+        #[arg(required_unless_present = "install")]
+        id: Option<String>,
+        /// Print the question of the reviewed entry with this digest, and say yes to one install of it within the hour
+        #[arg(long, value_name = "SHA256", conflicts_with_all = ["id", "remember"])]
+        install: Option<Digest>,
         /// Allow this kind of action from now on, within the scope that the question shows
         #[arg(long)]
         remember: bool,
@@ -50,10 +55,22 @@ impl Approvals {
                 questions => questions.iter().try_for_each(show),
             },
             Self::Approve {
-                id,
-                remember: false,
-            } => answer(admin, &id, Answer::Once),
-            Self::Approve { id, remember: true } => answer(admin, &id, Answer::Remember),
+                install: Some(sha256),
+                ..
+            } => {
+                let show = |question: &Question| print::line(describe(question, usize::MAX));
+                progress_bar::installs(admin).approve(sha256, show).await?;
+                print::line("Approved, for one install within the hour.")
+            }
+            Self::Approve { id, remember, .. } => answer(
+                admin,
+                &id.unwrap_or_default(),
+                if remember {
+                    Answer::Remember
+                } else {
+                    Answer::Once
+                },
+            ),
             Self::Deny { id } => answer(admin, &id, Answer::Deny),
             Self::Watch => tokio::select! {
                 watched = watch(admin) => watched,

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use portcullis::Result;
-use portcullis::admin::{Admin, AutoKind, AutoWindow};
+use portcullis::admin::{Admin, AutoKind, AutoWindow, Wanted};
+use portcullis::policy::Digest;
 
-use crate::print;
+use crate::{print, progress_bar, prompt};
 
 #[derive(Subcommand)]
 pub enum Auto {
@@ -21,6 +22,9 @@ pub enum Auto {
         /// What it answers: write, delete, exec, net, cost
         #[arg(long, value_name = "KIND,KIND", value_delimiter = ',')]
         kinds: Vec<AutoKind>,
+        /// A reviewed entry that it may install once. Its question is printed now
+        #[arg(long, value_name = "NAME[@VERSION]", value_delimiter = ',')]
+        install: Vec<Wanted>,
         /// How many questions it may answer
         #[arg(long, value_name = "N")]
         count: u32,
@@ -52,6 +56,7 @@ impl Auto {
             Self::Start {
                 length,
                 kinds,
+                install,
                 count,
                 credits_per_call,
                 credits,
@@ -59,6 +64,7 @@ impl Auto {
                 let kinds = kinds.into_iter().collect();
                 let window = AutoWindow {
                     kinds,
+                    installs: pick(admin, &install).await?,
                     answers_left: count,
                     credits_per_call,
                     credits_left: credits,
@@ -78,6 +84,20 @@ impl Auto {
                 .map_or_else(|| "Auto-approval is off.".to_owned(), describe),
         )
     }
+}
+
+/// Shows the question of each picked entry, since nobody will be shown it later.
+async fn pick(admin: Admin<'_>, picked: &[Wanted]) -> Result<Vec<Digest>> {
+    let (installs, mut digests) = (progress_bar::installs(admin), Vec::new());
+    for wanted in picked {
+        let entry = installs.find(wanted).await?;
+        print::line(prompt::describe(
+            &installs.question(&entry).await?,
+            usize::MAX,
+        ))?;
+        digests.push(entry.sha256());
+    }
+    Ok(digests)
 }
 
 pub fn describe(window: &AutoWindow) -> String {

@@ -4,9 +4,12 @@ mod approvals;
 mod audit;
 mod auto;
 mod call;
+mod install;
+mod installed;
 mod mode;
 mod pack;
 mod permissions;
+mod review;
 mod rules;
 mod serve;
 mod tools;
@@ -66,6 +69,21 @@ enum Command {
     /// See and answer the questions that wait for you
     #[command(subcommand)]
     Approvals(approvals::Approvals),
+    /// Vouch for a file on your own reviewed list, or revoke one
+    #[command(subcommand)]
+    Review(review::Review),
+    /// Install an extension from a reviewed list, once you say yes
+    Install(install::Install),
+    /// Install newer versions, once you say yes
+    Update(install::Update),
+    /// Remove an extension
+    Remove(install::Remove),
+    /// List the extensions that are built in and installed
+    List(installed::List),
+    /// Show what an extension or a file is, and what it needs
+    Inspect(installed::Inspect),
+    /// Check that every installed file is intact and not revoked
+    Verify,
     /// Embed a plugin's manifest and docs in its component
     Pack(pack::Pack),
 }
@@ -92,6 +110,13 @@ impl CommandLine {
             Command::Trust => trust::run(host.build()?.admin()?).await,
             Command::Undo(command) => command.run(host.build()?.admin()?),
             Command::Approvals(command) => command.run(host.build()?.admin()?).await,
+            Command::Review(command) => command.run(host.build()?.admin()?).await,
+            Command::Install(command) => command.run(host.build()?.admin()?).await,
+            Command::Update(command) => command.run(host.build()?.admin()?).await,
+            Command::Remove(command) => command.run(host.build()?.admin()?),
+            Command::List(command) => command.run(host.build()?.admin()?),
+            Command::Inspect(command) => command.run(host.build()?.admin()?).await,
+            Command::Verify => installed::verify(host.build()?.admin()?).await,
             Command::Pack(command) => command.run(),
         }
     }

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use portcullis::policy::Mode;
-use portcullis::{Builder, Result};
+use portcullis::{Builder, Host, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{interrupted, mcp, print};
@@ -24,9 +24,10 @@ impl Serve {
         current.findings().iter().for_each(print::finding);
         allow_more_open_files();
         let served = tokio::select! {
-            served = mcp::serve_stdio(host.clone()) => served,
-            () = interrupted() => Ok(()),
-        };
+                    served = mcp::serve_stdio(host.clone()) => served,
+                    () = interrupted() => Ok(()),
+        failed = keep_lists_fresh(&host) => failed,
+                };
         host.shut_down().await;
         served
     }
@@ -41,4 +42,15 @@ fn allow_more_open_files() {
         .map(|current| current.max(WANTED.min(limit.maximum.unwrap_or(WANTED))));
     // With the old limit, a call that finds none left fails and says so.
     let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+}
+
+/// A server can run for weeks, and must hear of what a remote list revokes meanwhile.
+async fn keep_lists_fresh(host: &Host) -> Result<()> {
+    let installs = host.admin()?.installs();
+    loop {
+        if let Err(problem) = installs.refresh_lists().await {
+            print::note(format!("warning: {problem}"));
+        }
+        tokio::time::sleep(std::time::Duration::from_mins(15)).await;
+    }
 }

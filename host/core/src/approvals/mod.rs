@@ -3,6 +3,8 @@
 mod auto;
 mod desk;
 mod grants;
+#[cfg(feature = "installs")]
+mod installs;
 mod presence;
 mod question;
 mod queue;

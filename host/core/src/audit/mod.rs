@@ -56,6 +56,32 @@ pub struct Record {
     pub count: Option<u64>,
 }
 
+#[cfg(feature = "installs")]
+impl Record {
+    /// The record of an install's question being asked.
+    pub(crate) fn of_install(
+        id: String,
+        question: &crate::Question,
+        project: &std::path::Path,
+    ) -> Self {
+        Self {
+            version: FORMAT,
+            time: Timestamp::now(),
+            call: id,
+            project: project.to_string_lossy().into_owned(),
+            extension: question.extension.clone(),
+            tool: question.tool.clone(),
+            action: question.actions.concat(),
+            decision: Decision::Ask,
+            by: portcullis_policy::By::Install.to_string(),
+            rule: None,
+            file: None,
+            line: None,
+            count: None,
+        }
+    }
+}
+
 /// Where an application keeps its own audit.
 pub trait AuditSink: Send + Sync {
     /// Stores records. A change waits for this to return, and is refused if it fails.

@@ -79,3 +79,19 @@ impl<'a> Binary<'a> {
         Err(ComponentError::Truncated)
     }
 }
+
+/// A component as far as its last import. That is a valid component too, and seldom has any code to compile.
+#[cfg(feature = "installs")]
+pub fn imports_only(component: &[u8]) -> Result<&[u8], ComponentError> {
+    let (mut depth, mut end) = (0_usize, 0);
+    for payload in Parser::new(0).parse_all(component) {
+        match payload? {
+            Payload::Version { range, .. } if depth == 0 => (depth, end) = (1, range.end),
+            Payload::Version { .. } => depth += 1,
+            Payload::End(_) => depth -= 1,
+            Payload::ComponentImportSection(imports) if depth == 1 => end = imports.range().end,
+            _ => {}
+        }
+    }
+    component.get(..end).ok_or(ComponentError::Truncated)
+}

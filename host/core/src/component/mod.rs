@@ -19,6 +19,8 @@ mod tests;
 
 pub use adapt::adapt;
 pub use arguments::ArgumentError;
+#[cfg(feature = "installs")]
+pub use binary::imports_only;
 pub use describe::{Description, describe};
 pub use error::ComponentError;
 pub use export::Export;

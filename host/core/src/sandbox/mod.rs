@@ -1,5 +1,7 @@
 //! Runs a component's export in a fresh, bounded instance.
 
+#[cfg(feature = "installs")]
+mod admission;
 mod code;
 mod engine;
 mod environment;

@@ -1,0 +1,83 @@
+//! `portcullis review`.
+
+use clap::Subcommand;
+use portcullis::Result;
+use portcullis::admin::{Admin, NewReview};
+use portcullis::policy::{Digest, ExtensionName};
+
+use crate::{print, progress_bar};
+
+#[derive(Subcommand)]
+pub enum Review {
+    /// Show what a file is and what it needs, and put it on your own reviewed list
+    #[command(after_help = "Examples:
+  portcullis review add ./hello.wasm
+  portcullis review add oci://ghcr.io/team/hello:1.0.0 --sha256 9f86d0...")]
+    Add {
+        /// A file, or a URL that starts with https://, http:// or oci://
+        source: String,
+        /// The name to install it under, in place of its manifest's or its file's
+        #[arg(long)]
+        name: Option<ExtensionName>,
+        /// Its version, in place of its manifest's
+        #[arg(long)]
+        version: Option<String>,
+        /// Refuse it unless this is its SHA-256
+        #[arg(long, value_name = "HEX")]
+        sha256: Option<Digest>,
+    },
+    /// Stop these bytes from running or being installed, whichever list vouches for them
+    Revoke {
+        /// Their SHA-256, which `portcullis inspect NAME` shows
+        sha256: Digest,
+        /// Why, for whoever meets the refusal
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+impl Review {
+    pub async fn run(self, admin: Admin<'_>) -> Result<()> {
+        let installs = progress_bar::installs(admin);
+        match self {
+            Self::Add {
+                source,
+                name,
+                version,
+                sha256,
+            } => {
+                let added = installs
+                    .review(NewReview {
+                        source,
+                        name,
+                        version,
+                        sha256,
+                    })
+                    .await?;
+                print::line(format!(
+                    "{added}\n\nIt is on your list now. `portcullis install {}` asks, and installs it.",
+                    added.name
+                ))
+            }
+            Self::Revoke { sha256, reason } => {
+                installs.revoke(sha256, reason)?;
+                let stopped = installs
+                    .list()
+                    .into_iter()
+                    .flatten()
+                    .filter(|listed| listed.sha256 == Some(sha256));
+                match stopped
+                    .map(|listed| listed.name.to_string())
+                    .collect::<Vec<_>>()
+                    .as_slice()
+                {
+                    [] => print::line(format!("Revoked {sha256}.")),
+                    names => print::line(format!(
+                        "Revoked {sha256}. That stops {} from its next call.",
+                        names.join(" and ")
+                    )),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Every reviewed list at once, and finding the entry that a person means.
+
+use std::str::FromStr;
+
+use portcullis_policy::{Digest, ExtensionName, nearest, printable};
+use semver::Version;
+use serde::Serialize;
+
+use super::Installs;
+use super::source::Source;
+use crate::install::Revocations;
+use crate::install::reviewed_list::{Entry, Kind, Location, Review, ReviewedList, missing};
+use crate::install::store::mismatch;
+use crate::watched::Watched;
+use crate::{Error, ErrorKind, Result};
+
+/// `NAME` or `NAME@VERSION`.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    /// The extension.
+    pub name: ExtensionName,
+    /// Without one, the newest that is not revoked.
+    pub version: Option<Version>,
+}
+
+impl FromStr for Wanted {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, version) = text
+            .split_once('@')
+            .map_or((text, None), |(name, version)| (name, Some(version)));
+        if name.contains([':', '/', '.']) {
+            return Err(Error::new(
+                ErrorKind::Denied,
+                format!(
+                    "Blocked: code is installed only by its name on a reviewed list, and `{}` is not a name\n  to review a file or a URL, the person can run: portcullis review add SOURCE",
+                    printable(text)
+                ),
+            ));
+        }
+        Ok(Self {
+            name: name.parse().map_err(Error::usage)?,
+            version: version.map(parse_version).transpose()?,
+        })
+    }
+}
+
+pub(super) fn parse_version(text: &str) -> Result<Version> {
+    text.parse().map_err(|cause| {
+        Error::usage(format!(
+            "`{}` is not a version such as 1.2.0: {cause}",
+            printable(text)
+        ))
+    })
+}
+
+/// An entry of a reviewed list. Only reading the lists makes one.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reviewed {
+    pub(super) name: ExtensionName,
+    pub(super) version: Version,
+    pub(super) kind: Kind,
+    pub(super) sha256: Digest,
+    pub(super) reviewed: Option<Review>,
+    #[serde(skip)]
+    source: String,
+    #[serde(skip)]
+    pub(super) list: Location,
+}
+
+impl Reviewed {
+    /// The name that it is installed under.
+    pub fn name(&self) -> &ExtensionName {
+        &self.name
+    }
+
+    /// Its version.
+    pub fn version(&self) -> &Version {
+        &self.version
+    }
+
+    /// The SHA-256 of the bytes that were reviewed.
+    pub fn sha256(&self) -> Digest {
+        self.sha256
+    }
+
+    pub(super) fn source(&self) -> Result<Source> {
+        Source::listed(&self.source, &self.list)
+    }
+}
+
+pub(super) struct Catalog {
+    pub(super) entries: Vec<Reviewed>,
+    pub(super) revocations: Revocations,
+}
+
+impl Installs<'_> {
+    /// A list that cannot be read is an error, since it might revoke or contradict any other.
+    pub(super) async fn catalog(&self) -> Result<Catalog> {
+        let mut entries = Vec::new();
+        for location in Location::all(self.admin.home, &self.host().snapshot()?.policy)? {
+            let list = match &location {
+                Location::Shipped => ReviewedList::shipped()?,
+                Location::Own(path) => read_list(path)?.unwrap_or_default(),
+                Location::File(path) => read_list(path)?.ok_or_else(|| missing(path))?,
+                Location::Remote { url, key } => self.remote_list(&location, url, key).await?,
+            };
+            let reviewed = |Entry {
+                                name,
+                                version,
+                                kind,
+                                source,
+                                sha256,
+                                reviewed,
+                            }| Reviewed {
+                name,
+                version,
+                kind,
+                sha256,
+                reviewed,
+                source,
+                list: location.clone(),
+            };
+            entries.extend(list.entries.into_iter().map(reviewed));
+        }
+        Ok(Catalog {
+            entries,
+            revocations: self.revocations()?,
+        })
+    }
+
+    pub(super) fn revocations(&self) -> Result<Revocations> {
+        Revocations::load(
+            self.admin.home,
+            &self.host().snapshot()?.policy,
+            &mut Watched::default(),
+        )
+    }
+
+    /// The entry that an install of `wanted` would use.
+    pub async fn find(&self, wanted: &Wanted) -> Result<Reviewed> {
+        self.catalog().await?.find(wanted).cloned()
+    }
+
+    /// The newest entry of each name that can be installed, and is not already.
+    pub async fn available(&self) -> Result<Vec<Reviewed>> {
+        let (catalog, snapshot) = (self.catalog().await?, self.host().snapshot()?);
+        let names: std::collections::BTreeSet<_> =
+            catalog.entries.iter().map(|entry| &entry.name).collect();
+        let newest = names.into_iter().filter_map(|name| {
+            catalog
+                .find(&Wanted {
+                    name: name.clone(),
+                    version: None,
+                })
+                .ok()
+        });
+        let is_in_use = |entry: &Reviewed| {
+            snapshot
+                .extension(&entry.name)
+                .is_ok_and(|in_use| in_use.plugin.digest == entry.sha256)
+        };
+        Ok(newest
+            .filter(|entry| !is_in_use(entry) && !self.is_built_in(&entry.name))
+            .cloned()
+            .collect())
+    }
+
+    pub(super) fn is_built_in(&self, name: &ExtensionName) -> bool {
+        self.host()
+            .plugins
+            .iter()
+            .any(|plugin| plugin.name() == name)
+    }
+}
+
+pub(super) fn read_list(path: &std::path::Path) -> Result<Option<ReviewedList>> {
+    Watched::default()
+        .read(path)?
+        .map(|bytes| ReviewedList::parse(path, &bytes))
+        .transpose()
+}
+
+impl Catalog {
+    pub(super) fn find(&self, Wanted { name, version }: &Wanted) -> Result<&Reviewed> {
+        let named: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|entry| entry.name == *name)
+            .collect();
+        // Of equals the last is taken, so this runs backwards for the first list to be the one that vouches.
+        let fitting = named.iter().rev().filter(|entry| {
+            version
+                .as_ref()
+                .is_none_or(|version| entry.version == *version)
+        });
+        let best = fitting.max_by_key(|entry| {
+            (
+                self.revocations.check(name, entry.sha256).is_ok(),
+                entry.version.pre.is_empty(),
+                &entry.version,
+            )
+        });
+        let entry = *best.ok_or_else(|| self.unlisted(name, version.as_ref(), &named))?;
+        self.check_agreement(name, &entry.version, entry.sha256, &entry.list)?;
+        self.revocations.check(name, entry.sha256)?;
+        Ok(entry)
+    }
+
+    /// Refuses bytes that `list` gives a name and version which already mean other bytes.
+    pub(super) fn check_agreement(
+        &self,
+        name: &ExtensionName,
+        version: &Version,
+        sha256: Digest,
+        list: &Location,
+    ) -> Result<()> {
+        let differs = |other: &&Reviewed| {
+            other.name == *name && other.version == *version && other.sha256 != sha256
+        };
+        let Some(other) = self.entries.iter().find(differs) else {
+            return Ok(());
+        };
+        let what = format!("{name} {version} would mean two different files");
+        let (expected, actual) = (
+            format!("{} in {}", other.sha256, other.list),
+            format!("{sha256} in {list}"),
+        );
+        Err(mismatch(
+            &what,
+            "sha256",
+            expected,
+            actual,
+            "One of them needs another version or name.",
+        ))
+    }
+
+    fn unlisted(
+        &self,
+        name: &ExtensionName,
+        version: Option<&Version>,
+        named: &[&Reviewed],
+    ) -> Error {
+        let message = match version.filter(|_| !named.is_empty()) {
+            Some(version) => {
+                let listed: Vec<_> = named
+                    .iter()
+                    .map(|entry| entry.version.to_string())
+                    .collect();
+                format!(
+                    "{name} {version} is on no reviewed list. The listed versions are {}",
+                    listed.join(", ")
+                )
+            }
+            None => match nearest(
+                name.as_str(),
+                self.entries.iter().map(|entry| entry.name.as_str()),
+            ) {
+                Some(nearest) => {
+                    format!("{name} is on no reviewed list. Did you mean `{nearest}`?")
+                }
+                None => format!(
+                    "{name} is on no reviewed list. `portcullis review add SOURCE` puts a file on your own"
+                ),
+            },
+        };
+        Error::new(ErrorKind::NotFound, message)
+    }
+}

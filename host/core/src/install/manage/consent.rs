@@ -1,0 +1,184 @@
+//! Asking about an install. No mode, rule or flag is consulted here, so none can skip the question.
+
+use jiff::Timestamp;
+use portcullis_policy::{Decision, Digest, ExtensionName, printable};
+
+use super::candidate::Candidate;
+use super::catalog::Catalog;
+use super::{Installs, Reviewed, Wanted};
+use crate::approvals::{Desk, Silence, Turn};
+use crate::call::new_id;
+use crate::{Answer, Error, ErrorKind, Question, Record, Result};
+
+/// Proof that a person said yes to one install, and that this is in the audit. Only [`Installs::consent`] makes one.
+pub(in crate::install) struct InstallPermit(());
+
+impl Installs<'_> {
+    /// The question that an install of this entry asks. Its file is fetched and verified to write it.
+    pub async fn question(&self, entry: &Reviewed) -> Result<Question> {
+        Ok(self.question_about(&self.candidate(entry).await?))
+    }
+
+    fn question_about(&self, candidate: &Candidate) -> Question {
+        let Reviewed {
+            name,
+            version,
+            sha256,
+            ..
+        } = &candidate.entry;
+        let (sentence, detail) = self.wording(candidate);
+        let mut question = Question::default();
+        question.question = sentence;
+        question.detail = Some(detail);
+        question.actions = vec![format!("install({name}@{version} sha256:{sha256})")];
+        question.extension = name.to_string();
+        question.tool = "install".to_owned();
+        question.project = printable(&self.admin.project().to_string_lossy()).into_owned();
+        question.install = Some(*sha256);
+        question.key = Digest::of(
+            format!(
+                "install {name} {sha256} {:?}",
+                candidate.plugin.extension.needs
+            )
+            .as_bytes(),
+        )
+        .to_string();
+        question
+    }
+
+    /// Says yes to one install of these bytes within the hour. `show` is given each question first.
+    pub async fn approve(
+        &self,
+        sha256: Digest,
+        show: impl Fn(&Question) -> Result<()>,
+    ) -> Result<()> {
+        let approvals = self.admin.approvals;
+        if let Some(waiting) = approvals
+            .pending()?
+            .into_iter()
+            .rfind(|question| question.install == Some(sha256))
+        {
+            show(&waiting)?;
+            return approvals.answer(&waiting.id, Answer::Once).map(drop);
+        }
+        let catalog = self.catalog().await?;
+        let entries = catalog.with_digest(sha256);
+        if entries.is_empty() {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no reviewed list has an entry with the SHA-256 {sha256}"),
+            ));
+        }
+        let snapshot = self.host().snapshot()?;
+        let is_in_use = |name: &ExtensionName| {
+            snapshot
+                .extension(name)
+                .is_ok_and(|in_use| in_use.plugin.digest == sha256)
+        };
+        let all_in_use = entries.iter().all(|entry| is_in_use(&entry.name));
+        let mut keys = Vec::new();
+        for entry in entries
+            .into_iter()
+            .filter(|entry| all_in_use || !is_in_use(&entry.name))
+        {
+            let wanted = Wanted {
+                name: entry.name.clone(),
+                version: Some(entry.version.clone()),
+            };
+            let question = self.question(catalog.find(&wanted)?).await?;
+            show(&question)?;
+            keys.push(question.key);
+        }
+        approvals.approve_ahead(&keys)
+    }
+
+    pub(super) async fn consent(&self, candidate: &Candidate) -> Result<InstallPermit> {
+        let (desk, id) = (Desk::default(), new_id());
+        let mut question = self.question_about(candidate);
+        let record = Record::of_install(id, &question, &self.admin.project());
+        let audit = |decision, by: &str| {
+            let record = Record {
+                time: Timestamp::now(),
+                decision,
+                by: by.to_owned(),
+                ..record.clone()
+            };
+            self.host()
+                .audit
+                .as_ref()
+                .map_or(Ok(()), |sink| sink.record(&[record]))
+        };
+        let mut turn = desk.take_turn(Some(self.admin.approvals)).await;
+        // A refusal goes ahead without its record, and a yes does not.
+        let _ = audit(Decision::Ask, "install");
+        let (answer, by) = tokio::select! {
+            biased;
+            answered = self.answer(&mut turn, &mut question, candidate.entry.sha256) => answered?,
+            (question, silence) = desk.attend(self.host(), self.approver, |_| true) => return Err(unanswered(&question, silence, candidate)),
+        };
+        if answer == Answer::Deny {
+            let _ = audit(Decision::Deny, by);
+            return Err(Error::declined(format!(
+                "Blocked: the person declined\n  action: {}",
+                record.action
+            )));
+        }
+        let unrecorded = |cause| {
+            Error::new(
+                ErrorKind::Denied,
+                format!("Blocked: nothing may change while the audit cannot be written: {cause}"),
+            )
+        };
+        audit(Decision::Allow, by)
+            .map(|()| InstallPermit(()))
+            .map_err(unrecorded)
+    }
+
+    /// The answer, and what the audit says gave it.
+    async fn answer(
+        &self,
+        turn: &mut Turn<'_>,
+        question: &mut Question,
+        sha256: Digest,
+    ) -> Result<(Answer, &'static str)> {
+        let approvals = self.admin.approvals;
+        loop {
+            if approvals.take_approval(&question.key)? {
+                return Ok((Answer::Once, "answer"));
+            }
+            if approvals.draw_for_install(sha256, &question.key)? {
+                return Ok((Answer::Once, "auto"));
+            }
+            if let Some(answer) = turn.answer(question).await? {
+                return Ok((answer, "answer"));
+            }
+        }
+    }
+}
+
+impl Catalog {
+    /// One entry for each name that these bytes are listed under.
+    fn with_digest(&self, sha256: Digest) -> Vec<&Reviewed> {
+        let mut names = std::collections::HashSet::new();
+        self.entries
+            .iter()
+            .filter(|entry| entry.sha256 == sha256 && names.insert(&entry.name))
+            .collect()
+    }
+}
+
+fn unanswered(question: &Question, silence: Silence, candidate: &Candidate) -> Error {
+    let mut message = question.unanswered(silence, true);
+    message += &format!(
+        "\n  A script answers with: portcullis approvals approve --install {}",
+        candidate.entry.sha256
+    );
+    message.extend(
+        question
+            .detail
+            .iter()
+            .flat_map(|detail| detail.lines())
+            .map(|line| format!("\n  │ {line}")),
+    );
+    Error::new(ErrorKind::Unanswered, message)
+}

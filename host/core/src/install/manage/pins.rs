@@ -1,0 +1,157 @@
+//! A project's `.portcullis/lock.yaml`. It picks among reviewed entries, and vouches for nothing.
+
+use std::path::PathBuf;
+
+use portcullis_policy::{Digest, ExtensionName, printable};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::catalog::Catalog;
+use super::source::Source;
+use super::{Installs, Reviewed, Wanted};
+use crate::fs::resolve;
+use crate::home::replace_file;
+use crate::install::reviewed_list::read_versioned;
+use crate::install::store::mismatch;
+use crate::watched::Watched;
+use crate::{Error, ErrorKind, Result};
+
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by `portcullis install NAME --project`. A bare `portcullis install` installs these.\n";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pins {
+    version: u32,
+    #[serde(default)]
+    extensions: Vec<Pin>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pin {
+    name: ExtensionName,
+    version: Version,
+    /// Left out for a file, whose path differs between machines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    sha256: Digest,
+}
+
+impl Installs<'_> {
+    /// The project's lock file.
+    pub fn lock_file(&self) -> Result<PathBuf> {
+        let outside = || Error::usage("this folder is in no project, so it has no lock file");
+        let file = self
+            .host()
+            .places()
+            .project
+            .ok_or_else(outside)?
+            .join(".portcullis/lock.yaml");
+        // A cloned link could have us overwrite a private file, or quote it in an error.
+        if !resolve(&file, true).path.ends_with(".portcullis/lock.yaml") {
+            return Err(Error::usage(format!(
+                "{} is a link that leads out of .portcullis: make it a plain file",
+                file.display()
+            )));
+        }
+        Ok(file)
+    }
+
+    fn pins(&self) -> Result<Option<Pins>> {
+        let file = self.lock_file()?;
+        Watched::default()
+            .read(&file)?
+            .map(|bytes| read_versioned(&file, &bytes, FORMAT))
+            .transpose()
+    }
+
+    /// The reviewed entry for each pin, or why there is none.
+    pub async fn pinned(&self) -> Result<Vec<Result<Reviewed>>> {
+        let file = self.lock_file()?;
+        let none = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!(
+                    "there is no {}: name what to install, as in `portcullis install git`",
+                    file.display()
+                ),
+            )
+        };
+        let pins = self.pins()?.ok_or_else(none)?.extensions;
+        let mut names = std::collections::HashSet::new();
+        if let Some(again) = pins.iter().find(|pin| !names.insert(&pin.name)) {
+            return Err(Error::usage(format!(
+                "{} pins {} twice",
+                file.display(),
+                again.name
+            )));
+        }
+        let catalog = self.catalog().await?;
+        Ok(pins.iter().map(|pin| pin.entry(&catalog)).collect())
+    }
+
+    /// Pins an entry in the project, in place of any other version.
+    pub fn pin(&self, entry: &Reviewed) -> Result<()> {
+        let source = Some(entry.source()?)
+            .filter(|source| !matches!(source, Source::File(_)))
+            .map(|source| source.to_string());
+        let _lock = self.admin.home.lock("pins")?;
+        let mut extensions = self.pins()?.unwrap_or_default().extensions;
+        extensions.retain(|pin| pin.name != entry.name);
+        extensions.push(Pin {
+            name: entry.name.clone(),
+            version: entry.version.clone(),
+            source,
+            sha256: entry.sha256,
+        });
+        extensions.sort_by(|a, b| a.name.cmp(&b.name));
+        let yaml = serde_yaml::to_string(&Pins {
+            version: FORMAT,
+            extensions,
+        })
+        .map_err(Error::failed)?;
+        replace_file(&self.lock_file()?, format!("{HEADER}{yaml}").as_bytes())
+    }
+}
+
+impl Pin {
+    fn entry(&self, catalog: &Catalog) -> Result<Reviewed> {
+        let entry = catalog.find(&Wanted {
+            name: self.name.clone(),
+            version: Some(self.version.clone()),
+        })?;
+        let what = format!(
+            "lock.yaml pins a {} {} that is not the reviewed one",
+            self.name, self.version
+        );
+        if entry.sha256 != self.sha256 {
+            return Err(mismatch(
+                &what,
+                "sha256",
+                entry.sha256,
+                self.sha256,
+                "It was not installed.",
+            ));
+        }
+        let Some(source) = &self.source else {
+            return Ok(entry.clone());
+        };
+        // Several lists may vouch for the same bytes, each with a source of its own.
+        let is_same = |other: &&Reviewed| other.name == self.name && other.version == self.version;
+        match catalog.entries.iter().filter(is_same).find(|other| {
+            other
+                .source()
+                .is_ok_and(|listed| listed.to_string() == *source)
+        }) {
+            Some(entry) => Ok(entry.clone()),
+            None => Err(mismatch(
+                &what,
+                "source",
+                printable(&entry.source()?.to_string()),
+                printable(source),
+                "It was not installed.",
+            )),
+        }
+    }
+}

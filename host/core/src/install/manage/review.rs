@@ -1,0 +1,203 @@
+//! The person's own reviewed list. Being on it makes nothing runnable: an install still asks.
+
+use portcullis_policy::{Digest, ExtensionName, printable};
+use semver::Version;
+
+use super::catalog::{Catalog, parse_version, read_list};
+use super::source::Source;
+use super::{Inspection, Installs};
+use crate::home::replace_file;
+use crate::install::reviewed_list::{Entry, FORMAT, Kind, Location, Review, ReviewedList, Revoked};
+use crate::install::store::mismatch;
+use crate::plugin::Plugin;
+use crate::{Error, Result};
+
+const HEADER: &str = "# Your own reviewed list. `portcullis review` writes this file anew, so keep remarks in `note` and `reason`.\n";
+
+/// A file to put on the person's own list.
+#[derive(Clone, Debug, Default)]
+pub struct NewReview {
+    /// A path, or a URL that starts with `https://`, `http://` or `oci://`.
+    pub source: String,
+    /// Its name, in place of the manifest's or the file's.
+    pub name: Option<ExtensionName>,
+    /// Its version, in place of the manifest's.
+    pub version: Option<String>,
+    /// What its SHA-256 must be.
+    pub sha256: Option<Digest>,
+}
+
+impl Installs<'_> {
+    /// Fetches and inspects a file, and adds it to the person's own list.
+    pub async fn review(&self, new: NewReview) -> Result<Inspection> {
+        let source = Source::parse(&new.source, &self.host().cwd)?;
+        let plugin = self.open(&source, new.name, new.sha256).await?;
+        let (name, sha256) = (plugin.name(), plugin.digest);
+        self.check_fit(&plugin)?;
+        let catalog = self.catalog().await?;
+        catalog.revocations.check(name, sha256)?;
+        let version = version_for(&plugin, new.version, &catalog)?;
+        let own = Location::Own(Location::own_file(self.admin.home));
+        self.edit_own_list(|list| {
+            let is_same = |entry: &Entry| entry.name == *name && entry.version == version;
+            catalog
+                .check_agreement(name, &version, sha256, &own)
+                .map_err(|error| {
+                    error.saying(format!("{error} `--version` and `--name` give one."))
+                })?;
+            if list
+                .entries
+                .iter()
+                .any(|entry| is_same(entry) && entry.sha256 != sha256)
+            {
+                return Err(Error::failed(format!(
+                    "another {name} {version} was reviewed meanwhile: try again"
+                )));
+            }
+            let today = Review {
+                date: Some(jiff::Zoned::now().date().to_string()),
+                ..Review::default()
+            };
+            let reviewed = list
+                .entries
+                .iter()
+                .find(|entry| is_same(entry))
+                .map_or(Some(today), |entry| entry.reviewed.clone());
+            list.entries.retain(|entry| !is_same(entry));
+            list.entries.push(Entry {
+                name: name.clone(),
+                version: version.clone(),
+                kind: Kind::Component,
+                source: source.written(),
+                sha256,
+                reviewed,
+            });
+            Ok(())
+        })?;
+        Ok(Inspection::of(
+            &plugin,
+            Some(version.to_string()),
+            source.to_string(),
+            Some(own.to_string()),
+        ))
+    }
+
+    /// Fetches a file that is on no list yet. Its name is `name`, else its manifest's, else its own.
+    pub(super) async fn open(
+        &self,
+        source: &Source,
+        name: Option<ExtensionName>,
+        expected: Option<Digest>,
+    ) -> Result<std::sync::Arc<Plugin>> {
+        let (bytes, shown) = (
+            self.fetch(source).await?,
+            printable(&source.to_string()).into_owned(),
+        );
+        let actual = Digest::of(&bytes);
+        if let Some(expected) = expected.filter(|expected| *expected != actual) {
+            return Err(mismatch(
+                &format!("{shown} is not the file that you named"),
+                "sha256",
+                expected,
+                actual,
+                "It was not added.",
+            ));
+        }
+        let manifest = crate::plugin::description_of(&shown, &bytes)?.manifest;
+        let name = match name.or(manifest.map(|manifest| manifest.name)) {
+            Some(name) => name,
+            None => name_of(source).parse().map_err(|cause| {
+                Error::usage(format!(
+                    "{shown} needs a name from `review add --name`: {cause}"
+                ))
+            })?,
+        };
+        self.examine(name, actual, bytes)
+    }
+
+    /// Stops these bytes from running or being installed, whichever list vouches for them.
+    pub fn revoke(&self, sha256: Digest, reason: Option<String>) -> Result<()> {
+        self.edit_own_list(|list| {
+            let earlier = list
+                .revoked
+                .iter()
+                .position(|revoked| revoked.sha256 == sha256)
+                .and_then(|index| list.revoked.remove(index).reason);
+            list.revoked.push(Revoked {
+                sha256,
+                reason: reason.or(earlier),
+            });
+            Ok(())
+        })?;
+        // Reading the list notes the revocation where it outlasts the file. Broken settings put that off until they are mended.
+        let _ = self.revocations();
+        Ok(())
+    }
+
+    fn edit_own_list(&self, change: impl FnOnce(&mut ReviewedList) -> Result<()>) -> Result<()> {
+        let (home, file) = (self.admin.home, Location::own_file(self.admin.home));
+        let _lock = home.lock("reviewed")?;
+        let mut list = match read_list(&file)? {
+            Some(list) => list,
+            // A list that went missing starts again with what it had revoked.
+            None => ReviewedList {
+                revoked: crate::install::revoked::LastRead::said_by(
+                    home,
+                    &Location::Own(file.clone()),
+                )?,
+                ..ReviewedList::default()
+            },
+        };
+        change(&mut list)?;
+        (list.version, list.serial) = (FORMAT, list.serial.saturating_add(1));
+        replace_file(
+            &file,
+            format!(
+                "{HEADER}{}",
+                serde_yaml::to_string(&list).map_err(Error::failed)?
+            )
+            .as_bytes(),
+        )
+    }
+}
+
+/// A file that states no version keeps the one that it is listed under, or else follows the newest of its name.
+fn version_for(plugin: &Plugin, given: Option<String>, catalog: &Catalog) -> Result<Version> {
+    if let Some(text) =
+        given.or_else(|| Some(plugin.description.manifest.as_ref()?.version.clone()))
+    {
+        return parse_version(&text);
+    }
+    let named = || {
+        catalog
+            .entries
+            .iter()
+            .filter(|entry| entry.name == *plugin.name())
+    };
+    let listed = named()
+        .find(|entry| entry.sha256 == plugin.digest)
+        .map(|entry| entry.version.clone());
+    let next = || {
+        named()
+            .map(|entry| &entry.version)
+            .max()
+            .map(|last| Version::new(last.major, last.minor, last.patch.saturating_add(1)))
+    };
+    Ok(listed.or_else(next).unwrap_or(Version::new(0, 0, 0)))
+}
+
+/// `My_Tool.component.wasm` is `my-tool`.
+fn name_of(source: &Source) -> String {
+    let path = match source {
+        Source::Bundled(name) => name.into(),
+        Source::File(path) => path.to_string_lossy(),
+        Source::Http(url) => url.path().into(),
+        Source::Oci(reference) => reference.repository().into(),
+    };
+    let file = path.rsplit('/').next().unwrap_or_default();
+    file.split('.')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
+        .replace(['_', ' '], "-")
+}

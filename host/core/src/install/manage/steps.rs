@@ -1,0 +1,156 @@
+//! The steps of an install, an update and a removal.
+
+use jiff::Timestamp;
+use portcullis_policy::ExtensionName;
+
+use super::candidate::Candidate;
+use super::{InstallPermit, Installs, Reviewed, Wanted};
+use crate::install::Store;
+use crate::install::record::{Record, Records};
+use crate::{Error, ErrorKind, Result};
+
+/// How many earlier versions of an extension stay in the store.
+const KEPT_VERSIONS: usize = 3;
+
+/// What an install did.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// These bytes were already installed and intact, so nobody was asked.
+    Unchanged,
+    /// They are installed now, with these tools.
+    Installed(Vec<String>),
+}
+
+impl Installs<'_> {
+    /// Fetches and verifies an entry, asks the person, and installs it. Until then, any older version goes on working.
+    pub async fn install(&self, entry: &Reviewed) -> Result<Outcome> {
+        let (home, name) = (self.admin.home, &entry.name);
+        let is_same =
+            |record: Record| record.sha256 == entry.sha256 && record.version == entry.version;
+        let is_built_in = self
+            .host()
+            .plugins
+            .iter()
+            .any(|plugin| plugin.name() == name && plugin.digest == entry.sha256);
+        if is_built_in
+            || Records::now(home)?.get(name).is_some_and(is_same)
+                && Store(home).read(name, entry.sha256).is_ok()
+        {
+            return Ok(Outcome::Unchanged);
+        }
+        let candidate = self.candidate(entry).await?;
+        let permit = self.consent(&candidate).await?;
+        self.compile(&candidate).await?;
+        self.switch(&candidate, permit)?;
+        Ok(Outcome::Installed(
+            candidate.plugin.public_names().collect(),
+        ))
+    }
+
+    async fn compile(&self, candidate: &Candidate) -> Result<()> {
+        let message = format!("Compiling {}", candidate.entry.name);
+        let (host, plugin) = (self.host().clone(), candidate.plugin.clone());
+        self.progress(&message, 0, None);
+        let compiled =
+            tokio::task::spawn_blocking(move || host.sandbox.compile(&plugin, host.home.as_ref()))
+                .await;
+        self.progress(&message, 1, Some(1));
+        compiled.map_err(Error::failed)?
+    }
+
+    /// The bytes go in first and the record last, so a crash at any point leaves the old version or the new.
+    fn switch(
+        &self,
+        Candidate {
+            entry,
+            source,
+            plugin,
+            replaces,
+        }: &Candidate,
+        permit: InstallPermit,
+    ) -> Result<()> {
+        let (home, name) = (self.admin.home, &entry.name);
+        self.change_store(|mut records| {
+            // All of this may have changed while the person was thinking.
+            self.revocations()?.check_installed(name, entry.sha256)?;
+            self.check_fit(plugin)?;
+            let old = records.get(name);
+            if old != *replaces && old.as_ref().is_some_and(|old| old.sha256 != entry.sha256) {
+                return Err(Error::failed(format!("another version of {name} was installed meanwhile. Install again to see what would change")));
+            }
+            let earlier = old.into_iter().flat_map(|old| [old.sha256].into_iter().chain(old.earlier));
+            let record = Record {
+                version: entry.version.clone(),
+                kind: entry.kind,
+                sha256: entry.sha256,
+                source: source.to_string(),
+                list: entry.list.to_string(),
+                installed: Timestamp::now(),
+                earlier: earlier.filter(|digest| *digest != entry.sha256).take(KEPT_VERSIONS).collect(),
+            };
+            Store(home).add(&permit, name, entry.sha256, &plugin.wasm()?)?;
+            records.insert(name.clone(), &record)?;
+            records.save(home)
+        })
+    }
+
+    fn change_store(&self, change: impl FnOnce(Records) -> Result<()>) -> Result<()> {
+        let store = Store(self.admin.home);
+        let _lock = store.lock()?;
+        let changed = change(Records::now(self.admin.home)?);
+        store.sweep();
+        changed
+    }
+
+    /// For one installed extension or for each, the newer entry that there is, or why none can be chosen.
+    pub async fn updates(&self, only: Option<&ExtensionName>) -> Result<Vec<Result<Reviewed>>> {
+        let (catalog, records) = (self.catalog().await?, Records::now(self.admin.home)?);
+        if let Some(name) = only.filter(|name| records.get(name).is_none()) {
+            return Err(self.not_installed(name));
+        }
+        let update = |(name, record): (&ExtensionName, Result<Record>)| {
+            let record = record?;
+            match catalog.find(&Wanted {
+                name: name.clone(),
+                version: None,
+            }) {
+                Ok(newest) if newest.version > record.version => Ok(Some(newest.clone())),
+                Err(error) if error.kind() == ErrorKind::Verification => Err(error),
+                _ => catalog
+                    .revocations
+                    .check(name, record.sha256)
+                    .map(|()| None),
+            }
+        };
+        let chosen = records
+            .each()
+            .filter(|(name, _)| only.is_none_or(|only| only == *name));
+        Ok(chosen
+            .filter_map(|installed| update(installed).transpose())
+            .collect())
+    }
+
+    /// Removes an extension, with its remembered answers and what it stored, which another of its name must not get.
+    pub fn remove(&self, name: &ExtensionName) -> Result<()> {
+        self.change_store(|mut records| {
+            if records.remove(name) {
+                records.save(self.admin.home)
+            } else {
+                Err(self.not_installed(name))
+            }
+        })?;
+        self.admin.approvals.forget_extension(name)
+    }
+
+    pub(super) fn not_installed(&self, name: &ExtensionName) -> Error {
+        if self.is_built_in(name) {
+            return Error::usage(format!(
+                "{name} is built in. `extensions.{name}.enabled: false` in the settings turns it off"
+            ));
+        }
+        Error::new(
+            ErrorKind::NotFound,
+            format!("{name} is not installed. `portcullis list` shows what is"),
+        )
+    }
+}

@@ -1,0 +1,185 @@
+//! The store: installed bytes under their SHA-256, each with a description that can be rebuilt from them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use portcullis_policy::{Digest, ExtensionName};
+use serde::{Deserialize, Serialize};
+
+use super::record::Record;
+use super::reviewed_list::Kind;
+use crate::component::Description;
+use crate::home::replace_file;
+use crate::plugin::{DESCRIPTION_FORMAT, Plugin, Wasm, description_of};
+use crate::watched::{Stamp, read_plain_file};
+use crate::{Error, ErrorKind, Home, Result};
+
+const FOLDER: &str = "store";
+
+/// The largest file that is installed. A Python component, the largest kind that we know, has about 40 MiB.
+pub(super) const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Described {
+    /// The stored file when its bytes were last verified. If it has been touched since, they are verified again.
+    stamp: Stamp,
+    description: Description,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Store<'a>(pub(crate) &'a Home);
+
+impl Store<'_> {
+    fn file(self, digest: Digest) -> PathBuf {
+        self.0.join(format!("{FOLDER}/{digest}"))
+    }
+
+    /// The stored bytes, if they are still the ones that were installed.
+    pub(crate) fn read(self, name: &ExtensionName, digest: Digest) -> Result<Vec<u8>> {
+        let path = self.file(digest);
+        let found = match read_plain_file(&path, MAX_BYTES) {
+            Ok(Some((bytes, _))) => match Digest::of(&bytes) {
+                actual if actual == digest => return Ok(bytes),
+                actual => actual.to_string(),
+            },
+            Ok(None) => "no file".to_owned(),
+            Err(cause) => format!("a file that cannot be read: {cause}"),
+        };
+        let what = format!(
+            "{} is not the file that was installed as {name}",
+            path.display()
+        );
+        Err(mismatch(
+            &what,
+            "sha256",
+            digest,
+            found,
+            &format!("`portcullis install {name}` fetches it again."),
+        ))
+    }
+
+    pub(super) fn plugin(self, name: &ExtensionName, record: &Record) -> Result<Arc<Plugin>> {
+        let description = match record.kind {
+            Kind::Component => self.description(name, record.sha256)?,
+            Kind::Native => return Err(no_native(name)),
+        };
+        Ok(Plugin::new(
+            name.clone(),
+            record.sha256,
+            description,
+            Wasm::Stored {
+                home: self.0.clone(),
+                since: record.installed,
+            },
+        ))
+    }
+
+    pub(super) fn description(self, name: &ExtensionName, digest: Digest) -> Result<Description> {
+        let file = self.file(digest);
+        let cache = file.with_extension(format!("{DESCRIPTION_FORMAT}.json"));
+        let stamp = file.metadata().ok().as_ref().map(Stamp::of);
+        if let Some(cached) =
+            read_described(&cache).filter(|cached| Some(&cached.stamp) == stamp.as_ref())
+        {
+            return Ok(cached.description);
+        }
+        let description = description_of(name, &self.read(name, digest)?)?;
+        let Some(stamp) = stamp else {
+            return Ok(description);
+        };
+        let described = Described { stamp, description };
+        // Without the cache the next start is slower, and nothing else.
+        let _ = serde_json::to_vec(&described).map(|json| replace_file(&cache, &json));
+        Ok(described.description)
+    }
+}
+
+#[cfg(feature = "installs")]
+impl Store<'_> {
+    /// Held while the store or the records change.
+    pub(super) fn lock(self) -> Result<std::fs::File> {
+        self.0.lock("installs")
+    }
+
+    pub(super) fn add(
+        self,
+        _: &super::manage::InstallPermit,
+        name: &ExtensionName,
+        digest: Digest,
+        bytes: &[u8],
+    ) -> Result<()> {
+        if self.read(name, digest).is_err() {
+            self.0.folder(FOLDER)?;
+            // Whatever is there is wrong, and if it is a link it must not be written through.
+            let _ = std::fs::remove_file(self.file(digest));
+            replace_file(&self.file(digest), bytes)?;
+        }
+        self.description(name, digest).map(drop)
+    }
+
+    /// Deletes what no record names, which includes all that an interrupted install left. The caller holds the lock.
+    pub(super) fn sweep(self) {
+        let Ok(records) = super::record::Records::now(self.0) else {
+            return;
+        };
+        let Ok(records) = records
+            .each()
+            .map(|(_, record)| record)
+            .collect::<Result<Vec<_>>>()
+        else {
+            return;
+        };
+        let kept: std::collections::HashSet<_> = records
+            .iter()
+            .flat_map(|record| record.earlier.iter().chain([&record.sha256]))
+            .collect();
+        let files = |folder| {
+            std::fs::read_dir(self.0.join(folder))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|file| file.path())
+        };
+        let digest_of = |file: &Path| {
+            file.file_name()?
+                .to_str()?
+                .get(..64)?
+                .parse::<Digest>()
+                .ok()
+        };
+        let unused: Vec<_> = files(FOLDER)
+            .filter(|file| digest_of(file).is_none_or(|digest| !kept.contains(&digest)))
+            .collect();
+        let dropped: Vec<_> = unused.iter().filter_map(|file| digest_of(file)).collect();
+        let compiled = files("compiled")
+            .filter(|file| digest_of(file).is_some_and(|digest| dropped.contains(&digest)));
+        for file in compiled.chain(unused) {
+            // The next sweep tries again.
+            let _ = std::fs::remove_file(file);
+        }
+    }
+}
+
+fn read_described(cache: &Path) -> Option<Described> {
+    serde_json::from_slice(&std::fs::read(cache).ok()?).ok()
+}
+
+pub(super) fn no_native(name: &ExtensionName) -> Error {
+    Error::usage(format!(
+        "{name} is a native add-on (`kind: native`), and this release runs only WebAssembly components"
+    ))
+}
+
+/// A failed verification, with both values.
+pub(super) fn mismatch(
+    what: &str,
+    field: &str,
+    expected: impl std::fmt::Display,
+    actual: impl std::fmt::Display,
+    next: &str,
+) -> Error {
+    Error::new(
+        ErrorKind::Verification,
+        format!("{what}\n  expected {field}: {expected}\n  actual {field}:   {actual}\n  {next}"),
+    )
+}
