@@ -11,6 +11,7 @@ mod installs_components;
 mod installs_remote;
 mod mcp;
 mod network;
+mod programs;
 mod sandbox;
 mod secrets;
 mod settings;

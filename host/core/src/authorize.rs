@@ -70,7 +70,7 @@ impl Call {
         if open.is_empty() {
             return Ok(());
         }
-        let _stopped = self.clock.stop();
+        let _stopped = (self.clock.stop(), self.child_clock.stop());
         let mut turn = self.desk.take_turn(self.host.approvals.as_ref()).await;
         let settled = self.ask(open, &mut turn).await;
         // A call that is cancelled never gets here, so its question stays for a late answer.

@@ -39,6 +39,8 @@ pub struct Call {
     fingerprint: OnceLock<Digest>,
     pub(crate) limits: Limits,
     pub(crate) clock: Clock,
+    /// Runs while the call's programs do.
+    pub(crate) child_clock: Clock,
     pub(crate) desk: Desk,
     pub(crate) grants: Mutex<Grants>,
     pub(crate) trail: Mutex<Trail>,
@@ -88,6 +90,7 @@ impl Call {
             arguments,
             fingerprint: OnceLock::new(),
             clock: Clock::start(),
+            child_clock: Clock::stopped(),
             desk: Desk::default(),
             grants: Mutex::default(),
             trail: Mutex::default(),

@@ -26,7 +26,21 @@ impl State {
 /// The clock stands still until this is dropped.
 pub(crate) struct Stopped<'a>(&'a Clock);
 
+/// A clock that is otherwise stopped runs until this is dropped.
+pub(crate) struct Resumed<'a>(&'a Clock);
+
 impl Clock {
+    pub(crate) fn stopped() -> Self {
+        let clock = Self::start();
+        clock.0.lock().stops = 1;
+        clock
+    }
+
+    pub(crate) fn resume(&self) -> Resumed<'_> {
+        drop(Stopped(self));
+        Resumed(self)
+    }
+
     pub(crate) fn start() -> Self {
         Self(Mutex::new(State {
             used: Duration::ZERO,
@@ -51,6 +65,12 @@ impl Clock {
             }
             tokio::time::sleep(left).await;
         }
+    }
+}
+
+impl Drop for Resumed<'_> {
+    fn drop(&mut self) {
+        std::mem::forget(self.0.stop());
     }
 }
 

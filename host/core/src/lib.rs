@@ -36,6 +36,7 @@ mod bundled;
 mod call;
 mod clock;
 mod component;
+pub mod confine;
 mod database;
 mod error;
 mod exec;

@@ -33,7 +33,8 @@ impl Places {
             .unwrap_or_else(|| path.display().to_string())
     }
 
-    pub(crate) fn in_project(&self, path: &Path) -> bool {
+    /// Whether a resolved path is the project or lies inside it.
+    pub fn in_project(&self, path: &Path) -> bool {
         self.project.as_deref().is_some_and(|project| {
             match bytes(path).strip_prefix(bytes(project)) {
                 Some([] | [b'/', ..]) => true,

@@ -86,7 +86,10 @@ impl Grants {
     /// Uses the yes for `want`, if there is one.
     pub(crate) fn spend(&mut self, want: &Want, by: By) -> Option<Answered> {
         let answered = self.find(want, by)?;
-        self.others.get_mut(&want.action).and_then(Vec::pop);
+        // One tunnel can carry any number of requests, so a second to the same place is no more to allow.
+        if !matches!(&want.action, Action::Net(request) if request.method().is_none()) {
+            self.others.get_mut(&want.action).and_then(Vec::pop);
+        }
         Some(answered)
     }
 

@@ -14,7 +14,11 @@ use tokio::sync::mpsc;
 use super::{Command, Kernel, Shared};
 
 pub fn probe() -> Kernel {
-    Kernel { landlock: 0, namespaces: false, unsupervised: Some("confinement needs Linux on x86-64 or AArch64") }
+    Kernel {
+        landlock: 0,
+        namespaces: false,
+        unsupervised: Some("confinement needs Linux on x86-64 or AArch64"),
+    }
 }
 
 pub struct Network;
@@ -64,9 +68,16 @@ pub(super) fn prepare(
     let tree = Tree(Arc::new(Mutex::new(Some(leader))));
     Ok((tree.clone(), move || {
         let _temporary_folder_stays = shared;
-        rustix::io::retry_on_intr(|| waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT))?;
+        rustix::io::retry_on_intr(|| {
+            waitid(
+                WaitId::Pid(leader),
+                WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+            )
+        })?;
         tree.kill();
         let status = child.wait()?;
-        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+        Ok(status
+            .code()
+            .unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     }))
 }

@@ -8,11 +8,28 @@ use super::toolchains::{CERTIFICATE_VARIABLES, TOOLCHAIN_VARIABLES};
 use super::{PROXY, Toolchains};
 
 const PASSED_ON: &[&str] = &[
-    "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "XDG_CONFIG_HOME", "RUSTUP_TOOLCHAIN", "PYENV_VERSION",
-    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "XDG_CONFIG_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
 ];
 
-const PROXY_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
+const PROXY_VARIABLES: &[&str] = &[
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+];
 
 /// Each tool's setting for its cache, and the cache's name in the sandbox's folder.
 const CACHES: &[(&str, &str)] = &[
@@ -38,17 +55,27 @@ const FIXED: &[(&str, &str)] = &[
     ("NODE_USE_ENV_PROXY", "1"),
 ];
 
-pub(super) fn build(toolchains: &Toolchains, own: &OwnFolders, confined: bool) -> BTreeMap<OsString, OsString> {
+pub(super) fn build(
+    toolchains: &Toolchains,
+    own: &OwnFolders,
+    confined: bool,
+) -> BTreeMap<OsString, OsString> {
     let passes = |name: &str| {
         name.starts_with("LC_")
-            || [PASSED_ON, TOOLCHAIN_VARIABLES, CERTIFICATE_VARIABLES].iter().any(|names| names.contains(&name))
-            || (!confined && (PROXY_VARIABLES.contains(&name) || name.eq_ignore_ascii_case("no_proxy")))
+            || [PASSED_ON, TOOLCHAIN_VARIABLES, CERTIFICATE_VARIABLES]
+                .iter()
+                .any(|names| names.contains(&name))
+            || (!confined
+                && (PROXY_VARIABLES.contains(&name) || name.eq_ignore_ascii_case("no_proxy")))
     };
     let mut environment = toolchains.variables().clone();
     environment.retain(|name, _| name.to_str().is_some_and(passes));
 
     let mut set = |name: &str, value: OsString| environment.insert(name.into(), value);
-    set("PATH", std::env::join_paths(toolchains.search_path()).unwrap_or_default());
+    set(
+        "PATH",
+        std::env::join_paths(toolchains.search_path()).unwrap_or_default(),
+    );
     set("HOME", toolchains.home().into());
     set("TMPDIR", own.temporary.clone().into());
     set("CARGO_HOME", own.cargo.clone().into());

@@ -11,8 +11,20 @@ mod rights;
 mod tests;
 mod toolchains;
 
-#[cfg_attr(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")), path = "linux/mod.rs")]
-#[cfg_attr(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))), path = "elsewhere.rs")]
+#[cfg_attr(
+    all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ),
+    path = "linux/mod.rs"
+)]
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "elsewhere.rs"
+)]
 mod platform;
 
 use std::collections::BTreeMap;
@@ -111,11 +123,17 @@ impl Confinement {
         let (tree, run) = platform::prepare(self.0.clone(), command, environment)?;
         let (report, status) = oneshot::channel();
         let (alive, gone) = std::sync::mpsc::channel();
-        std::thread::Builder::new().name("portcullis-child".into()).spawn(move || {
-            let _alive: std::sync::mpsc::Sender<()> = alive;
-            let _ = report.send(run());
-        })?;
-        Ok(Child { tree, status, gone: gone.into() })
+        std::thread::Builder::new()
+            .name("portcullis-child".into())
+            .spawn(move || {
+                let _alive: std::sync::mpsc::Sender<()> = alive;
+                let _ = report.send(run());
+            })?;
+        Ok(Child {
+            tree,
+            status,
+            gone: gone.into(),
+        })
     }
 
     /// Whether the sandbox gives its programs a variable of this name.
@@ -136,7 +154,10 @@ impl Confinement {
 
 fn private_folder(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize().or_else(|_| {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)?;
         path.canonicalize()
     })
 }
@@ -151,7 +172,9 @@ pub struct Child {
 impl Child {
     /// Waits until the whole tree is gone, for the program's exit code or 128 plus the signal that ended it.
     pub async fn wait(mut self) -> io::Result<i32> {
-        (&mut self.status).await.map_err(|_| io::Error::other("the program's supervisor stopped"))?
+        (&mut self.status)
+            .await
+            .map_err(|_| io::Error::other("the program's supervisor stopped"))?
     }
 }
 

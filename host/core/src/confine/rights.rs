@@ -72,7 +72,9 @@ impl OwnFolders {
     }
 
     pub fn hold(&self, path: &Path) -> bool {
-        self.all().iter().any(|own| path.starts_with(own) && path != *own)
+        self.all()
+            .iter()
+            .any(|own| path.starts_with(own) && path != *own)
     }
 }
 
@@ -85,7 +87,12 @@ pub(super) struct Rights {
 
 impl Rights {
     pub fn new(grants: Box<dyn Grants>, toolchains: Arc<Toolchains>, own: OwnFolders) -> Self {
-        Self { grants, toolchains, own, obstacles: Mutex::default() }
+        Self {
+            grants,
+            toolchains,
+            own,
+            obstacles: Mutex::default(),
+        }
     }
 
     pub fn standing(&self, path: &Path, access: Access) -> Standing {

@@ -10,7 +10,12 @@ use portcullis_policy::Access;
 
 use super::*;
 
-const KERNELS: [&str; 4] = ["", "landlock=3", "no-namespaces", "landlock=1,no-namespaces"];
+const KERNELS: [&str; 4] = [
+    "",
+    "landlock=3",
+    "no-namespaces",
+    "landlock=1,no-namespaces",
+];
 
 /// Opens the project, apart from its `.env` files and its hooks.
 struct Project(PathBuf);
@@ -59,20 +64,37 @@ fn on_each_kernel(test: impl Fn(&mut Scene)) {
         fs::create_dir_all(project.join("app")).unwrap();
         fs::write(project.join("app/.env"), "secret").unwrap();
         fs::write(top.path().join("outside"), "secret").unwrap();
-        let variables = [("PATH", "/usr/bin:/bin:."), ("API_TOKEN", "secret")].map(|(name, value)| (name.into(), value.into()));
+        let variables = [("PATH", "/usr/bin:/bin:."), ("API_TOKEN", "secret")]
+            .map(|(name, value)| (name.into(), value.into()));
         let toolchains = Arc::new(Toolchains::new(top.path(), variables));
         let grants = Box::new(Project(project.clone()));
-        let (confinement, proxy) = Confinement::new(kernel, toolchains, grants, Some(&top.path().join("caches"))).unwrap();
-        test(&mut Scene { top, project, confinement, proxy });
+        let (confinement, proxy) =
+            Confinement::new(kernel, toolchains, grants, Some(&top.path().join("caches"))).unwrap();
+        test(&mut Scene {
+            top,
+            project,
+            confinement,
+            proxy,
+        });
     }
 }
 
 impl Scene {
     fn start(&self, program: &str, script: &str) -> (Child, io::PipeReader) {
         let (output, writer) = io::pipe().unwrap();
-        let stdio = [fs::File::open("/dev/null").unwrap().into(), writer.try_clone().unwrap().into(), writer.into()];
+        let stdio = [
+            fs::File::open("/dev/null").unwrap().into(),
+            writer.try_clone().unwrap().into(),
+            writer.into(),
+        ];
         let args = [program, "-c", script].map(OsString::from).into();
-        let command = Command { program: program.into(), args, env: Vec::new(), cwd: self.project.clone(), stdio };
+        let command = Command {
+            program: program.into(),
+            args,
+            env: Vec::new(),
+            cwd: self.project.clone(),
+            stdio,
+        };
         (self.confinement.spawn(command).unwrap(), output)
     }
 
@@ -102,7 +124,10 @@ impl Scene {
 }
 
 fn finish(child: Child) -> io::Result<i32> {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(child.wait())
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(child.wait())
 }
 
 #[test]
@@ -115,8 +140,11 @@ fn ordinary_file_work_behaves_as_it_does_unconfined() {
         mkfifo fifo; echo seven > fifo & cat fifo; rm fifo; head -1 /proc/self/status; ls";
     on_each_kernel(|scene| {
         let mut bare = std::process::Command::new("/bin/bash");
-        bare.args(["-c", &format!("exec 2>&1; {script}")]).env_clear().env("PATH", "/usr/bin:/bin");
-        let expected = String::from_utf8(bare.current_dir(&scene.project).output().unwrap().stdout).unwrap();
+        bare.args(["-c", &format!("exec 2>&1; {script}")])
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin");
+        let expected =
+            String::from_utf8(bare.current_dir(&scene.project).output().unwrap().stdout).unwrap();
         assert!(expected.contains("seven"));
         assert_eq!(scene.run(script).1, expected);
     });
@@ -125,9 +153,17 @@ fn ordinary_file_work_behaves_as_it_does_unconfined() {
 #[test]
 fn closed_and_ungranted_files_cannot_be_read() {
     on_each_kernel(|scene| {
-        scene.refuses(&["cat ../outside", "ls ..", "ln -s app/.env link; cat link", "cat /proc/self/cwd/app/.env"]);
+        scene.refuses(&[
+            "cat ../outside",
+            "ls ..",
+            "ln -s app/.env link; cat link",
+            "cat /proc/self/cwd/app/.env",
+        ]);
         scene.refuses(&["cat app/.env"]);
-        assert_eq!(scene.confinement.obstacles().pop(), Some(Obstacle::File(scene.project.join("app/.env"), Access::Read)));
+        assert_eq!(
+            scene.confinement.obstacles().pop(),
+            Some(Obstacle::File(scene.project.join("app/.env"), Access::Read))
+        );
         assert_eq!(scene.prints("ls -A app"), ".env\n");
     });
 }
@@ -135,10 +171,16 @@ fn closed_and_ungranted_files_cannot_be_read() {
 #[test]
 fn a_file_made_while_the_program_runs_is_closed() {
     on_each_kernel(|scene| {
-        let (child, mut output) = scene.start("/bin/bash", "echo; until [ -s .env ]; do sleep 0.01; done; cat .env");
+        let (child, mut output) = scene.start(
+            "/bin/bash",
+            "echo; until [ -s .env ]; do sleep 0.01; done; cat .env",
+        );
         output.read_exact(&mut [0]).unwrap();
         fs::write(scene.project.join(".env"), "secret").unwrap();
-        assert_eq!(io::read_to_string(output).unwrap(), "cat: .env: Permission denied\n");
+        assert_eq!(
+            io::read_to_string(output).unwrap(),
+            "cat: .env: Permission denied\n"
+        );
         assert_eq!(finish(child).unwrap(), 1);
     });
 }
@@ -146,15 +188,37 @@ fn a_file_made_while_the_program_runs_is_closed() {
 #[test]
 fn closed_and_ungranted_files_cannot_be_changed() {
     on_each_kernel(|scene| {
-        for file in [scene.project.join("app/.env"), scene.top.path().join("outside")] {
-            let state = || file.metadata().map(|found| (found.permissions(), found.modified().unwrap())).unwrap();
+        for file in [
+            scene.project.join("app/.env"),
+            scene.top.path().join("outside"),
+        ] {
+            let state = || {
+                file.metadata()
+                    .map(|found| (found.permissions(), found.modified().unwrap()))
+                    .unwrap()
+            };
             let before = state();
-            for change in ["echo >", "echo >>", "rm -f", "chmod 777", "touch -d @5", "truncate -s 0", "echo > new; mv new"] {
+            for change in [
+                "echo >",
+                "echo >>",
+                "rm -f",
+                "chmod 777",
+                "touch -d @5",
+                "truncate -s 0",
+                "echo > new; mv new",
+            ] {
                 scene.refuses(&[&format!("{change} {}", file.display())]);
             }
-            assert_eq!((state(), fs::read_to_string(&file).unwrap()), (before, "secret".into()));
+            assert_eq!(
+                (state(), fs::read_to_string(&file).unwrap()),
+                (before, "secret".into())
+            );
         }
-        scene.refuses(&["echo > ../new", "mkdir ../new", "ln -s ../new dangling; echo > dangling"]);
+        scene.refuses(&[
+            "echo > ../new",
+            "mkdir ../new",
+            "ln -s ../new dangling; echo > dangling",
+        ]);
         assert!(!scene.has("../new"));
     });
 }
@@ -162,7 +226,13 @@ fn closed_and_ungranted_files_cannot_be_changed() {
 #[test]
 fn a_closed_file_is_not_carried_out_by_a_move_or_a_link() {
     on_each_kernel(|scene| {
-        scene.refuses(&["mv app moved", "mv app/.env moved", "ln app/.env moved", "ln ../outside moved", "mv app $TMPDIR"]);
+        scene.refuses(&[
+            "mv app moved",
+            "mv app/.env moved",
+            "ln app/.env moved",
+            "ln ../outside moved",
+            "mv app $TMPDIR",
+        ]);
         assert!(scene.has("app/.env") && !scene.has("moved"));
     });
 }
@@ -171,9 +241,18 @@ fn a_closed_file_is_not_carried_out_by_a_move_or_a_link() {
 fn a_closed_name_that_does_not_exist_cannot_be_made() {
     on_each_kernel(|scene| {
         scene.prints("mkdir -p staged/hooks; echo > staged/hooks/pre-commit");
-        scene.refuses(&["mv staged .git", "ln -s staged .git", "ln -s staged link; mv link .git", "echo > .env"]);
+        scene.refuses(&[
+            "mv staged .git",
+            "ln -s staged .git",
+            "ln -s staged link; mv link .git",
+            "echo > .env",
+        ]);
         assert!(!scene.has(".git") && !scene.has(".env"));
-        scene.refuses(&["mkdir -p .git/hooks", "mv staged/hooks .git", "ln -s ../staged/hooks .git/hooks"]);
+        scene.refuses(&[
+            "mkdir -p .git/hooks",
+            "mv staged/hooks .git",
+            "ln -s ../staged/hooks .git/hooks",
+        ]);
         assert!(!scene.has(".git/hooks"));
     });
 }
@@ -189,7 +268,10 @@ fn a_denied_program_does_not_run_under_any_name() {
             "echo '#!/usr/bin/tee marker' > script; chmod +x script; ./script",
         ]);
         assert!(!scene.has("marker"));
-        assert_eq!(scene.prints("cp /bin/echo mine; ./mine runs; echo data > tee; cat tee"), "runs\ndata\n");
+        assert_eq!(
+            scene.prints("cp /bin/echo mine; ./mine runs; echo data > tee; cat tee"),
+            "runs\ndata\n"
+        );
     });
 }
 
@@ -207,24 +289,58 @@ fn the_environment_is_built_and_its_folders_are_writable() {
 #[test]
 fn servers_outside_are_not_reached_directly() {
     on_each_kernel(|scene| {
-        let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (tcp, udp) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+        );
         let local = UnixListener::bind(scene.project.join("server.sock")).unwrap();
-        scene.refuses(&[&format!("echo > /dev/tcp/127.0.0.1/{}", tcp.local_addr().unwrap().port())]);
-        assert_eq!(scene.confinement.obstacles().pop(), Some(Obstacle::Address(tcp.local_addr().unwrap())));
-        scene.run(&format!("echo > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port()));
+        scene.refuses(&[&format!(
+            "echo > /dev/tcp/127.0.0.1/{}",
+            tcp.local_addr().unwrap().port()
+        )]);
+        assert_eq!(
+            scene.confinement.obstacles().pop(),
+            Some(Obstacle::Address(tcp.local_addr().unwrap()))
+        );
+        scene.run(&format!(
+            "echo > /dev/udp/127.0.0.1/{}",
+            udp.local_addr().unwrap().port()
+        ));
         let connect = "curl -sS -m 5 --noproxy '*' http://mock.test --unix-socket";
-        scene.refuses(&[&format!("{connect} server.sock"), "ln server.sock $TMPDIR/s", "mv server.sock $TMPDIR/s"]);
-        tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).and(local.set_nonblocking(true)).unwrap();
-        let seen = [tcp.accept().map(drop), udp.recv(&mut [0]).map(drop), local.accept().map(drop)];
-        assert_eq!(seen.map(|seen| seen.unwrap_err().kind()), [ErrorKind::WouldBlock; 3]);
+        scene.refuses(&[
+            &format!("{connect} server.sock"),
+            "ln server.sock $TMPDIR/s",
+            "mv server.sock $TMPDIR/s",
+        ]);
+        tcp.set_nonblocking(true)
+            .and(udp.set_nonblocking(true))
+            .and(local.set_nonblocking(true))
+            .unwrap();
+        let seen = [
+            tcp.accept().map(drop),
+            udp.recv(&mut [0]).map(drop),
+            local.accept().map(drop),
+        ];
+        assert_eq!(
+            seen.map(|seen| seen.unwrap_err().kind()),
+            [ErrorKind::WouldBlock; 3]
+        );
     });
 }
 
 #[test]
 fn connections_to_the_proxy_arrive_at_the_host() {
     on_each_kernel(|scene| {
-        let (child, output) = scene.start("/bin/bash", "p=${http_proxy#http://}; cat < /dev/tcp/${p/://}");
-        scene.proxy.blocking_recv().unwrap().write_all(b"hello").unwrap();
+        let (child, output) = scene.start(
+            "/bin/bash",
+            "p=${http_proxy#http://}; cat < /dev/tcp/${p/://}",
+        );
+        scene
+            .proxy
+            .blocking_recv()
+            .unwrap()
+            .write_all(b"hello")
+            .unwrap();
         assert_eq!(io::read_to_string(output).unwrap(), "hello");
         assert_eq!(finish(child).unwrap(), 0);
     });
@@ -246,8 +362,16 @@ b = s.socket({family}); b.connect(a.getsockname()); b.send(b'hi'); print(a.accep
 #[test]
 fn only_the_programs_own_tree_can_be_signalled_or_seen() {
     on_each_kernel(|scene| {
-        let mut bystander = std::process::Command::new("sleep").arg("600").env_clear().env("A", "secret").spawn().unwrap();
-        scene.refuses(&[&format!("kill {}", bystander.id()), &format!("cat /proc/{}/environ", bystander.id())]);
+        let mut bystander = std::process::Command::new("sleep")
+            .arg("600")
+            .env_clear()
+            .env("A", "secret")
+            .spawn()
+            .unwrap();
+        scene.refuses(&[
+            &format!("kill {}", bystander.id()),
+            &format!("cat /proc/{}/environ", bystander.id()),
+        ]);
         assert!(bystander.try_wait().unwrap().is_none());
         bystander.kill().and(bystander.wait()).unwrap();
         assert_eq!(scene.run("timeout 0.05 sleep 600").0, 124);
@@ -271,7 +395,17 @@ fn nothing_outlives_the_program_or_its_handle() {
 #[test]
 fn a_program_that_cannot_start_is_an_error() {
     on_each_kernel(|scene| {
-        assert_eq!(finish(scene.start("/usr/bin/no-such-program", "").0).unwrap_err().kind(), ErrorKind::NotFound);
-        assert_eq!(finish(scene.start("/bin/bash", "a\0b").0).unwrap_err().kind(), ErrorKind::InvalidInput);
+        assert_eq!(
+            finish(scene.start("/usr/bin/no-such-program", "").0)
+                .unwrap_err()
+                .kind(),
+            ErrorKind::NotFound
+        );
+        assert_eq!(
+            finish(scene.start("/bin/bash", "a\0b").0)
+                .unwrap_err()
+                .kind(),
+            ErrorKind::InvalidInput
+        );
     });
 }

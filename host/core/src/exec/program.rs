@@ -5,16 +5,25 @@ use std::path::{Path, PathBuf};
 
 use portcullis_policy::{Action, ExecAction};
 
+use super::toolchains;
 use crate::Result;
 use crate::approvals::Want;
 use crate::call::Call;
+use crate::confine::Kernel;
 use crate::fs::resolve;
 use crate::wit::policy::Program;
 
 pub(crate) fn locate(name: &str, args: Vec<String>, cwd: &Path) -> ExecAction {
     let on_path = !name.contains('/');
+    let search = || {
+        toolchains()
+            .search_path()
+            .iter()
+            .map(|folder| folder.join(name))
+            .find(|path| is_program(path))
+    };
     let program = if on_path {
-        search_path(name)
+        search()
     } else {
         Some(resolve(&cwd.join(name), false).path)
     };
@@ -29,25 +38,28 @@ pub(crate) fn locate(name: &str, args: Vec<String>, cwd: &Path) -> ExecAction {
     }
 }
 
-/// A relative entry of `PATH` would mean wherever the guest chose to stand, so it is passed over.
-fn search_path(name: &str) -> Option<PathBuf> {
-    let is_program = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path)
-        .filter(|folder| folder.is_absolute())
-        .map(|folder| folder.join(name))
-        .find(is_program)
+pub(super) fn is_program(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+pub(super) fn want_of(action: ExecAction) -> Want {
+    Want {
+        unconfined: !Kernel::detect().confines(),
+        ..Action::Exec(action).into()
+    }
 }
 
 impl Call {
-    pub(crate) fn want_to_run(&self, program: &Program) -> Result<Want> {
+    pub(super) fn locate_program(&self, program: &Program) -> ExecAction {
         let cwd = self
             .host
             .cwd
             .join(program.cwd.as_deref().unwrap_or_default());
-        Ok(Action::Exec(locate(&program.name, program.args.clone(), &cwd)).into())
+        locate(&program.name, program.args.clone(), &cwd)
+    }
+
+    pub(crate) fn want_to_run(&self, program: &Program) -> Result<Want> {
+        Ok(want_of(self.locate_program(program)))
     }
 }

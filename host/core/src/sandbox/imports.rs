@@ -50,6 +50,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
 
     crate::fs::link(l)?;
     crate::net::link(l)?;
+    crate::exec::link(l)?;
     host_interface::link(l)?;
     Ok(linker)
 }

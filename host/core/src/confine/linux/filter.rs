@@ -25,9 +25,25 @@ pub const SYS_FCHMODAT2: c_long = 452;
 pub const ALLOW_ALL: [sock_filter; 1] = [statement(BPF_RET, ALLOW)];
 
 const SUPERVISED: &[c_long] = &[
-    SYS_mkdirat, SYS_mknodat, SYS_unlinkat, RENAMEAT, SYS_renameat2, SYS_linkat, SYS_symlinkat, SYS_truncate, SYS_fchmod,
-    SYS_fchmodat, SYS_FCHMODAT2, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_execve, SYS_execveat, SYS_socket,
-    SYS_connect, SYS_listen,
+    SYS_mkdirat,
+    SYS_mknodat,
+    SYS_unlinkat,
+    RENAMEAT,
+    SYS_renameat2,
+    SYS_linkat,
+    SYS_symlinkat,
+    SYS_truncate,
+    SYS_fchmod,
+    SYS_fchmodat,
+    SYS_FCHMODAT2,
+    SYS_fchown,
+    SYS_fchownat,
+    SYS_utimensat,
+    SYS_execve,
+    SYS_execveat,
+    SYS_socket,
+    SYS_connect,
+    SYS_listen,
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -37,35 +53,93 @@ pub const RENAMEAT: c_long = 38;
 
 #[cfg(target_arch = "x86_64")]
 const SUPERVISED_OLD_FORMS: &[c_long] = &[
-    SYS_creat, SYS_mkdir, SYS_mknod, SYS_unlink, SYS_rmdir, SYS_rename, SYS_link, SYS_symlink, SYS_chmod, SYS_chown, SYS_lchown,
+    SYS_creat,
+    SYS_mkdir,
+    SYS_mknod,
+    SYS_unlink,
+    SYS_rmdir,
+    SYS_rename,
+    SYS_link,
+    SYS_symlink,
+    SYS_chmod,
+    SYS_chown,
+    SYS_lchown,
 ];
 
 /// Programs fall back from these to calls that the filter can see into. A sandbox of the child's own would not bind
 /// the supervisor, so Landlock must not seem to work.
 const UNIMPLEMENTED: &[c_long] = &[
-    SYS_openat2, SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register, SYS_landlock_create_ruleset,
+    SYS_openat2,
+    SYS_clone3,
+    SYS_io_uring_setup,
+    SYS_io_uring_enter,
+    SYS_io_uring_register,
+    SYS_landlock_create_ruleset,
 ];
 
 /// Ways to other views of the file system, to other processes' data, and into the kernel.
 const FORBIDDEN: &[c_long] = &[
-    SYS_unshare, SYS_setns, SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_open_tree, SYS_move_mount, SYS_fsopen,
-    SYS_fspick, SYS_mount_setattr, SYS_open_by_handle_at, SYS_fanotify_init, SYS_add_key, SYS_request_key, SYS_keyctl,
-    SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_syslog, SYS_quotactl,
+    SYS_unshare,
+    SYS_setns,
+    SYS_mount,
+    SYS_umount2,
+    SYS_pivot_root,
+    SYS_chroot,
+    SYS_open_tree,
+    SYS_move_mount,
+    SYS_fsopen,
+    SYS_fspick,
+    SYS_mount_setattr,
+    SYS_open_by_handle_at,
+    SYS_fanotify_init,
+    SYS_add_key,
+    SYS_request_key,
+    SYS_keyctl,
+    SYS_bpf,
+    SYS_perf_event_open,
+    SYS_userfaultfd,
+    SYS_syslog,
+    SYS_quotactl,
 ];
 
 /// Copying tools carry on when a file system has no extended attributes.
-const ATTRIBUTES: &[c_long] =
-    &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
+const ATTRIBUTES: &[c_long] = &[
+    SYS_setxattr,
+    SYS_lsetxattr,
+    SYS_fsetxattr,
+    SYS_removexattr,
+    SYS_lremovexattr,
+    SYS_fremovexattr,
+];
 
 /// Calls whose first argument is a process, or 0 for the caller.
 pub const ON_A_PROCESS: &[c_long] = &[
-    SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_prlimit64, SYS_sched_setaffinity,
-    SYS_sched_setparam, SYS_sched_setscheduler, SYS_sched_setattr,
+    SYS_kill,
+    SYS_tkill,
+    SYS_tgkill,
+    SYS_rt_sigqueueinfo,
+    SYS_rt_tgsigqueueinfo,
+    SYS_prlimit64,
+    SYS_sched_setaffinity,
+    SYS_sched_setparam,
+    SYS_sched_setscheduler,
+    SYS_sched_setattr,
 ];
 
 const SHARED_IPC: &[c_long] = &[
-    SYS_shmget, SYS_shmat, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_msgget, SYS_msgsnd,
-    SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink,
+    SYS_shmget,
+    SYS_shmat,
+    SYS_shmctl,
+    SYS_semget,
+    SYS_semop,
+    SYS_semtimedop,
+    SYS_semctl,
+    SYS_msgget,
+    SYS_msgsnd,
+    SYS_msgrcv,
+    SYS_msgctl,
+    SYS_mq_open,
+    SYS_mq_unlink,
 ];
 
 /// `(argument, mask, value, action)`: the action, if the argument's low half has that value under the mask.
@@ -88,13 +162,20 @@ fn rules(namespaces: bool) -> Vec<Rule> {
     const F_SETOWN_EX: u32 = 15;
     const FIOSETOWN: u32 = 0x8901;
     const SIOCSPGRP: u32 = 0x8902;
-    const NEW_NAMESPACE: c_int =
-        CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+    const NEW_NAMESPACE: c_int = CLONE_NEWUSER
+        | CLONE_NEWNS
+        | CLONE_NEWPID
+        | CLONE_NEWNET
+        | CLONE_NEWIPC
+        | CLONE_NEWUTS
+        | CLONE_NEWCGROUP;
 
     let mut rules = vec![Rule(Vec::new(), ALLOW); SYS_FCHMODAT2 as usize + 1];
     rules.push(Rule(Vec::new(), fail(ENOSYS)));
     let mut set = |calls: &[c_long], tests: &[Test], otherwise| {
-        calls.iter().for_each(|call| rules[*call as usize] = Rule(tests.to_vec(), otherwise));
+        calls
+            .iter()
+            .for_each(|call| rules[*call as usize] = Rule(tests.to_vec(), otherwise));
     };
     set(SUPERVISED, &[], SUPERVISE);
     set(UNIMPLEMENTED, &[], fail(ENOSYS));
@@ -106,27 +187,75 @@ fn rules(namespaces: bool) -> Vec<Rule> {
     {
         set(&[SYS_open], &[has(1, O_PATH, ALLOW)], SUPERVISE);
         set(SUPERVISED_OLD_FORMS, &[], SUPERVISE);
-        set(&[SYS_uselib, SYS_utime, SYS_utimes, SYS_futimesat], &[], fail(ENOSYS));
+        set(
+            &[SYS_uselib, SYS_utime, SYS_utimes, SYS_futimesat],
+            &[],
+            fail(ENOSYS),
+        );
     }
-    set(&[SYS_clone], &[(0, NEW_NAMESPACE as u32, 0, ALLOW)], fail(EPERM));
+    set(
+        &[SYS_clone],
+        &[(0, NEW_NAMESPACE as u32, 0, ALLOW)],
+        fail(EPERM),
+    );
     // A listener of the child's own could wave its calls through once ours is gone.
-    set(&[SYS_seccomp], &[has(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int, fail(EBUSY))], ALLOW);
+    set(
+        &[SYS_seccomp],
+        &[has(
+            1,
+            SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int,
+            fail(EBUSY),
+        )],
+        ALLOW,
+    );
     // The supervisor cannot read the calls of a process that is not dumpable.
-    set(&[SYS_prctl], &[equals(0, PR_SET_DUMPABLE as u32, fail(0))], ALLOW);
+    set(
+        &[SYS_prctl],
+        &[equals(0, PR_SET_DUMPABLE as u32, fail(0))],
+        ALLOW,
+    );
     // A datagram socket can send to any name, and a fast open connects, both without `connect`.
-    set(&[SYS_socketpair], &[(1, 0xf, SOCK_STREAM as u32, ALLOW), (1, 0xf, SOCK_SEQPACKET as u32, ALLOW)], fail(EACCES));
-    set(&[SYS_sendto, SYS_sendmmsg], &[has(3, MSG_FASTOPEN, fail(EOPNOTSUPP))], ALLOW);
-    set(&[SYS_sendmsg], &[has(2, MSG_FASTOPEN, fail(EOPNOTSUPP))], ALLOW);
+    set(
+        &[SYS_socketpair],
+        &[
+            (1, 0xf, SOCK_STREAM as u32, ALLOW),
+            (1, 0xf, SOCK_SEQPACKET as u32, ALLOW),
+        ],
+        fail(EACCES),
+    );
+    set(
+        &[SYS_sendto, SYS_sendmmsg],
+        &[has(3, MSG_FASTOPEN, fail(EOPNOTSUPP))],
+        ALLOW,
+    );
+    set(
+        &[SYS_sendmsg],
+        &[has(2, MSG_FASTOPEN, fail(EOPNOTSUPP))],
+        ALLOW,
+    );
     // File systems have requests that change a file opened only for reading, so only terminals' and sockets' pass.
-    let refused = [TIOCSTI as u32, TIOCLINUX as u32, FIOSETOWN, SIOCSPGRP].map(|request| equals(1, request, fail(EPERM)));
-    let passed = [(1, 0xff00, 0x5400, ALLOW), (1, 0xff00, 0x8900, ALLOW), equals(1, FICLONE as u32, ALLOW)];
-    set(&[SYS_ioctl], &[&refused[..], &passed].concat(), fail(ENOTTY));
+    let refused = [TIOCSTI as u32, TIOCLINUX as u32, FIOSETOWN, SIOCSPGRP]
+        .map(|request| equals(1, request, fail(EPERM)));
+    let passed = [
+        (1, 0xff00, 0x5400, ALLOW),
+        (1, 0xff00, 0x8900, ALLOW),
+        equals(1, FICLONE as u32, ALLOW),
+    ];
+    set(
+        &[SYS_ioctl],
+        &[&refused[..], &passed].concat(),
+        fail(ENOTTY),
+    );
 
     if !namespaces {
         set(ON_A_PROCESS, &[equals(0, 0, ALLOW)], SUPERVISE);
         set(&[SYS_setpriority, SYS_ioprio_set], &[], SUPERVISE);
         set(&[SYS_pidfd_send_signal, SYS_pidfd_open], &[], fail(ENOSYS));
-        set(&[SYS_fcntl], &[F_SETOWN as u32, F_SETOWN_EX].map(|command| equals(1, command, fail(EPERM))), ALLOW);
+        set(
+            &[SYS_fcntl],
+            &[F_SETOWN as u32, F_SETOWN_EX].map(|command| equals(1, command, fail(EPERM))),
+            ALLOW,
+        );
         set(SHARED_IPC, &[], fail(ENOSYS));
     }
     rules
@@ -150,8 +279,14 @@ pub fn program(namespaces: bool) -> io::Result<Vec<sock_filter>> {
 fn search(ranges: &[(u32, Rule)], program: &mut Vec<sock_filter>) -> io::Result<()> {
     if let [(_, Rule(tests, otherwise))] = ranges {
         for &(argument, mask, value, action) in tests {
-            program.push(load(std::mem::offset_of!(seccomp_data, args) + size_of::<u64>() * argument as usize));
-            program.extend([statement(BPF_ALU | BPF_AND, mask), jump(BPF_JEQ, value, 0, 1), statement(BPF_RET, action)]);
+            program.push(load(
+                std::mem::offset_of!(seccomp_data, args) + size_of::<u64>() * argument as usize,
+            ));
+            program.extend([
+                statement(BPF_ALU | BPF_AND, mask),
+                jump(BPF_JEQ, value, 0, 1),
+                statement(BPF_RET, action),
+            ]);
         }
         program.push(statement(BPF_RET, *otherwise));
         return Ok(());
@@ -159,13 +294,23 @@ fn search(ranges: &[(u32, Rule)], program: &mut Vec<sock_filter>) -> io::Result<
     let (low, high) = ranges.split_at(ranges.len() / 2);
     let mut below = Vec::new();
     search(low, &mut below)?;
-    program.push(jump(BPF_JGE, high[0].0, below.len().try_into().map_err(io::Error::other)?, 0));
+    program.push(jump(
+        BPF_JGE,
+        high[0].0,
+        below.len().try_into().map_err(io::Error::other)?,
+        0,
+    ));
     program.append(&mut below);
     search(high, program)
 }
 
 const fn statement(code: u32, k: u32) -> sock_filter {
-    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
 }
 
 const fn load(offset: usize) -> sock_filter {
@@ -173,5 +318,10 @@ const fn load(offset: usize) -> sock_filter {
 }
 
 const fn jump(comparison: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { code: (BPF_JMP | comparison) as u16, jt, jf, k }
+    sock_filter {
+        code: (BPF_JMP | comparison) as u16,
+        jt,
+        jf,
+        k,
+    }
 }

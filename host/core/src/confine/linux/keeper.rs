@@ -15,7 +15,10 @@ use std::os::unix::ffi::OsStringExt;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
 use rustix::process::{self, Pid, Signal};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
@@ -33,13 +36,24 @@ pub struct IdMaps {
 impl IdMaps {
     pub fn of_host() -> Self {
         let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-        Self { user: format!("{user} {user} 1"), group: format!("{group} {group} 1") }
+        Self {
+            user: format!("{user} {user} 1"),
+            group: format!("{group} {group} 1"),
+        }
     }
 
     pub fn write(&self) -> Result<()> {
-        let files = [(c"/proc/self/setgroups", "deny"), (c"/proc/self/uid_map", &self.user), (c"/proc/self/gid_map", &self.group)];
+        let files = [
+            (c"/proc/self/setgroups", "deny"),
+            (c"/proc/self/uid_map", &self.user),
+            (c"/proc/self/gid_map", &self.group),
+        ];
         files.into_iter().try_for_each(|(path, text)| {
-            rustix::io::write(rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes()).map(drop)
+            rustix::io::write(
+                rustix::fs::open(path, OFlags::WRONLY, Mode::empty())?,
+                text.as_bytes(),
+            )
+            .map(drop)
         })
     }
 }
@@ -76,15 +90,26 @@ struct Strings {
 
 impl Strings {
     fn new(strings: impl IntoIterator<Item = OsString>) -> io::Result<Self> {
-        let text = strings.into_iter().map(c_string).collect::<io::Result<Vec<_>>>()?;
-        let table = text.iter().map(|string| string.as_ptr() as usize).chain([0]).collect();
+        let text = strings
+            .into_iter()
+            .map(c_string)
+            .collect::<io::Result<Vec<_>>>()?;
+        let table = text
+            .iter()
+            .map(|string| string.as_ptr() as usize)
+            .chain([0])
+            .collect();
         Ok(Self { _text: text, table })
     }
 }
 
 fn c_string(text: impl Into<OsString>) -> io::Result<CString> {
-    CString::new(text.into().into_vec())
-        .map_err(|_| io::Error::new(io::ErrorKind::InvalidInput, "an argument or variable holds a NUL byte"))
+    CString::new(text.into().into_vec()).map_err(|_| {
+        io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "an argument or variable holds a NUL byte",
+        )
+    })
 }
 
 impl Launch {
@@ -101,7 +126,9 @@ impl Launch {
             handed_over.push(fd);
             number
         };
-        let assignments = environment.into_iter().map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+        let assignments = environment
+            .into_iter()
+            .map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
         let plan = Plan {
             program: c_string(command.program)?,
             args: Strings::new(command.args)?,
@@ -110,7 +137,8 @@ impl Launch {
             stdio: command.stdio.map(&mut hand_over),
             socket: hand_over(socket),
             namespaces: namespaces.then(IdMaps::of_host),
-            confinement: confinement.map(|given| (hand_over(given.ruleset), given.filter, given.steady)),
+            confinement: confinement
+                .map(|given| (hand_over(given.ruleset), given.filter, given.steady)),
         };
         Ok(Self { plan, handed_over })
     }
@@ -118,15 +146,29 @@ impl Launch {
     /// Starts the program, and returns its status once the tree is gone. This thread is given over to it.
     ///
     /// `supervise` gets a confined program's notifications and the keeper's number. It returns when `socket` is readable.
-    pub fn run(self, socket: &OwnedFd, supervise: impl FnOnce(OwnedFd, i32) -> io::Result<()>) -> io::Result<i32> {
+    pub fn run(
+        self,
+        socket: &OwnedFd,
+        supervise: impl FnOnce(OwnedFd, i32) -> io::Result<()>,
+    ) -> io::Result<i32> {
         let Self { plan, handed_over } = self;
         let (mut keeper_stack, mut program_stack) = (Stack::new(), Stack::new());
-        let mut keep = || plan.keep(&mut program_stack).unwrap_or_else(|error| plan.fail(error));
-        let flags = if plan.namespaces.is_some() { NAMESPACES } else { 0 };
+        let mut keep = || {
+            plan.keep(&mut program_stack)
+                .unwrap_or_else(|error| plan.fail(error))
+        };
+        let flags = if plan.namespaces.is_some() {
+            NAMESPACES
+        } else {
+            0
+        };
         raw::set_signal_mask(!0)?;
         // SAFETY: `Keeper` waits for the process even in a panic, and is dropped before the plan and the stacks.
         let pid = unsafe { raw::clone(flags, &mut keeper_stack, &mut keep) }?;
-        let mut keeper = Keeper { pid: Some(pid), socket };
+        let mut keeper = Keeper {
+            pid: Some(pid),
+            socket,
+        };
         drop(handed_over);
 
         if let Some(listener) = receive(socket)? {
@@ -161,7 +203,12 @@ fn receive(socket: &OwnedFd) -> io::Result<Option<OwnedFd>> {
     let mut code = [0; size_of::<i32>()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let received = net::recvmsg(socket, &mut [IoSliceMut::new(&mut code)], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
+    let received = net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut code)],
+        &mut attached,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
     match (i32::from_ne_bytes(code), attached.drain().next()) {
         _ if received.bytes == 0 => Ok(None),
         (0, Some(RecvAncillaryMessage::ScmRights(mut fds))) => Ok(fds.next()),
@@ -178,7 +225,11 @@ impl Plan {
     }
 
     fn fail(&self, error: Errno) -> c_int {
-        let _ = net::send(self.borrow(self.socket), &error.raw_os_error().to_ne_bytes(), SendFlags::NOSIGNAL);
+        let _ = net::send(
+            self.borrow(self.socket),
+            &error.raw_os_error().to_ne_bytes(),
+            SendFlags::NOSIGNAL,
+        );
         127
     }
 
@@ -187,7 +238,10 @@ impl Plan {
         rustix::stdio::dup2_stdin(stdin)?;
         rustix::stdio::dup2_stdout(stdout)?;
         rustix::stdio::dup2_stderr(stderr)?;
-        let ruleset = self.confinement.as_ref().map_or(self.socket, |(ruleset, ..)| *ruleset);
+        let ruleset = self
+            .confinement
+            .as_ref()
+            .map_or(self.socket, |(ruleset, ..)| *ruleset);
         // SAFETY: the keeper has its own table, and needs only these two. Both close when the program starts.
         unsafe { raw::close_others(3, [self.socket, ruleset]) }?;
 
@@ -204,7 +258,8 @@ impl Plan {
             self.fail(error)
         };
         // SAFETY: with CLONE_VFORK the keeper sleeps until the program has started, and signals are still blocked.
-        let program = unsafe { raw::clone(libc::CLONE_VFORK | libc::SIGCHLD, program_stack, &mut start) }?;
+        let program =
+            unsafe { raw::clone(libc::CLONE_VFORK | libc::SIGCHLD, program_stack, &mut start) }?;
         let status = self.watch(program);
         // The end of a process namespace's first process kills the rest.
         if self.namespaces.is_none() {
@@ -223,7 +278,10 @@ impl Plan {
                 (ended, status) if ended == program => return Ok(status),
                 _ => continue,
             }
-            let mut events = [PollFd::new(&socket, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
+            let mut events = [
+                PollFd::new(&socket, PollFlags::IN),
+                PollFd::new(&signals, PollFlags::IN),
+            ];
             rustix::io::retry_on_intr(|| poll(&mut events, None))?;
             if !events[0].revents().is_empty() {
                 return Ok(128 + libc::SIGKILL);
@@ -239,7 +297,14 @@ impl Plan {
         rustix::thread::set_no_new_privs(true)?;
         if let Some((ruleset, filter, steady)) = &self.confinement {
             let none = CapabilitySet::empty();
-            rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+            rustix::thread::set_capabilities(
+                None,
+                CapabilitySets {
+                    effective: none,
+                    permitted: none,
+                    inheritable: none,
+                },
+            )?;
             raw::enter_landlock(self.borrow(*ruleset))?;
             let listener = raw::install_filter(filter, *steady)?;
             let fds = [listener.as_fd()];
@@ -247,10 +312,19 @@ impl Plan {
             let mut attached = SendAncillaryBuffer::new(&mut space);
             attached.push(SendAncillaryMessage::ScmRights(&fds));
             let no_error = 0_i32.to_ne_bytes();
-            net::sendmsg(self.borrow(self.socket), &[IoSlice::new(&no_error)], &mut attached, SendFlags::NOSIGNAL)?;
+            net::sendmsg(
+                self.borrow(self.socket),
+                &[IoSlice::new(&no_error)],
+                &mut attached,
+                SendFlags::NOSIGNAL,
+            )?;
         }
         raw::set_signal_mask(0)?;
-        let args = [self.program.as_ptr() as usize, self.args.table.as_ptr() as usize, self.environment.table.as_ptr() as usize];
+        let args = [
+            self.program.as_ptr() as usize,
+            self.args.table.as_ptr() as usize,
+            self.environment.table.as_ptr() as usize,
+        ];
         // SAFETY: the path and both tables are null-terminated, and the plan outlives the call.
         unsafe { raw::syscall(libc::SYS_execve, args) }?;
         Err(Errno::NOEXEC)
@@ -271,11 +345,24 @@ fn kill_descendants(program: i32) {
             continue;
         }
         let mut list = [0_u8; 4096];
-        let read = rustix::fs::open(CHILDREN, OFlags::RDONLY, Mode::empty()).and_then(|file| rustix::io::read(file, &mut list));
-        let Ok(length) = read else { return kill(program) };
+        let read = rustix::fs::open(CHILDREN, OFlags::RDONLY, Mode::empty())
+            .and_then(|file| rustix::io::read(file, &mut list));
+        let Ok(length) = read else {
+            return kill(program);
+        };
         // Each number ends in a space, so one that was cut short is left for the next round.
-        let numbers = list.get(..length).unwrap_or_default().split_inclusive(|byte| *byte == b' ');
-        numbers.filter_map(|number| str::from_utf8(number.strip_suffix(b" ")?).ok()?.parse().ok()).for_each(kill);
+        let numbers = list
+            .get(..length)
+            .unwrap_or_default()
+            .split_inclusive(|byte| *byte == b' ');
+        numbers
+            .filter_map(|number| {
+                str::from_utf8(number.strip_suffix(b" ")?)
+                    .ok()?
+                    .parse()
+                    .ok()
+            })
+            .for_each(kill);
         if length > 0 {
             let _ = raw::wait(-1, 0);
         }

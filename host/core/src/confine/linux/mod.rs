@@ -20,7 +20,10 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use landlock::{ABI, Access as _, AccessFs, AccessNet, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope};
+use landlock::{
+    ABI, Access as _, AccessFs, AccessNet, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, Scope,
+};
 use rustix::net::{AddressFamily, Shutdown, SocketFlags, SocketType};
 
 pub use self::network::Network;
@@ -34,15 +37,24 @@ pub fn probe() -> Kernel {
         rustix::thread::set_no_new_privs(true)?;
         raw::install_filter(&filter::ALLOW_ALL, false).map(drop)
     };
-    let supervisable = raw::in_helper(0, listen).is_ok() && Path::new("/proc/thread-self/fd").exists();
+    let supervisable =
+        raw::in_helper(0, listen).is_ok() && Path::new("/proc/thread-self/fd").exists();
     let tracing = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let unsupervised = match tracing.trim() {
-        _ if !supervisable => Some("seccomp notifications are not available, or something else already uses them"),
+        _ if !supervisable => {
+            Some("seccomp notifications are not available, or something else already uses them")
+        }
         "2" if namespaces => None,
-        "2" | "3" => Some("kernel.yama.ptrace_scope keeps the host from reading a child's system calls"),
+        "2" | "3" => {
+            Some("kernel.yama.ptrace_scope keeps the host from reading a child's system calls")
+        }
         _ => None,
     };
-    Kernel { landlock: raw::landlock_abi(), namespaces, unsupervised }
+    Kernel {
+        landlock: raw::landlock_abi(),
+        namespaces,
+        unsupervised,
+    }
 }
 
 /// The host's end of the socket that a tree's keeper watches.
@@ -60,17 +72,36 @@ pub(super) fn prepare(
     command: Command,
     environment: BTreeMap<OsString, OsString>,
 ) -> io::Result<(Tree, impl FnOnce() -> io::Result<i32> + Send)> {
-    let (ours, theirs) = rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    let (ours, theirs) = rustix::net::socketpair(
+        AddressFamily::UNIX,
+        SocketType::SEQPACKET,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
     let ours = Arc::new(ours);
     Ok((Tree(ours.clone()), move || {
         let kernel = &shared.kernel;
         let confinement = kernel.confines().then(|| {
-            let ruleset = ruleset(&shared).map_err(io::Error::other)?.ok_or(io::ErrorKind::Unsupported)?;
+            let ruleset = ruleset(&shared)
+                .map_err(io::Error::other)?
+                .ok_or(io::ErrorKind::Unsupported)?;
             // Linux 5.19 brought both Landlock ABI 2 and answers that a signal cannot interrupt.
-            io::Result::Ok(keeper::Restraints { ruleset, filter: filter::program(kernel.namespaces)?, steady: kernel.landlock >= 2 })
+            io::Result::Ok(keeper::Restraints {
+                ruleset,
+                filter: filter::program(kernel.namespaces)?,
+                steady: kernel.landlock >= 2,
+            })
         });
-        let launch = keeper::Launch::new(command, environment, confinement.transpose()?, kernel.namespaces, theirs)?;
-        launch.run(&ours, |listener, keeper| supervisor::serve(&shared, listener, &ours, keeper))
+        let launch = keeper::Launch::new(
+            command,
+            environment,
+            confinement.transpose()?,
+            kernel.namespaces,
+            theirs,
+        )?;
+        launch.run(&ours, |listener, keeper| {
+            supervisor::serve(&shared, listener, &ours, keeper)
+        })
     }))
 }
 
@@ -89,7 +120,13 @@ fn ruleset(shared: &Shared) -> Result<Option<OwnedFd>, landlock::RulesetError> {
     }
     let rights = &shared.rights;
     let roots = rights.grants.roots();
-    let runnable = rights.toolchains.folders().iter().chain(&roots).map(AsRef::as_ref).chain(rights.own.all());
+    let runnable = rights
+        .toolchains
+        .folders()
+        .iter()
+        .chain(&roots)
+        .map(AsRef::as_ref)
+        .chain(rights.own.all());
     let rules = runnable
         .map(|path| (path, AccessFs::ReadFile | AccessFs::Execute))
         .chain([(&*rights.own.temporary, AccessFs::MakeSock.into())])

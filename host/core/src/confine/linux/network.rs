@@ -37,16 +37,34 @@ struct Loopback {
 
 impl Loopback {
     fn new() -> Result<Self> {
-        raw::in_helper(libc::CLONE_FILES | libc::CLONE_NEWUSER | libc::CLONE_NEWNET, || {
-            let socket = net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-            raw::raise_loopback(socket.as_fd())?;
-            let open = |path| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-            Ok(Self { user: open(c"/proc/self/ns/user")?, network: open(c"/proc/self/ns/net")? })
-        })
+        raw::in_helper(
+            libc::CLONE_FILES | libc::CLONE_NEWUSER | libc::CLONE_NEWNET,
+            || {
+                let socket = net::socket_with(
+                    AddressFamily::INET,
+                    SocketType::DGRAM,
+                    SocketFlags::CLOEXEC,
+                    None,
+                )?;
+                raw::raise_loopback(socket.as_fd())?;
+                let open =
+                    |path| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+                Ok(Self {
+                    user: open(c"/proc/self/ns/user")?,
+                    network: open(c"/proc/self/ns/net")?,
+                })
+            },
+        )
     }
 
     /// A socket stays in the network that it was made in, whoever holds it.
-    fn socket(&self, family: AddressFamily, kind: SocketType, flags: SocketFlags, protocol: Option<Protocol>) -> Result<OwnedFd> {
+    fn socket(
+        &self,
+        family: AddressFamily,
+        kind: SocketType,
+        flags: SocketFlags,
+        protocol: Option<Protocol>,
+    ) -> Result<OwnedFd> {
         raw::in_helper(libc::CLONE_FILES, || {
             move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))?;
             move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))?;
@@ -61,7 +79,14 @@ impl Loopback {
 
 impl Network {
     pub fn new(kernel: &Kernel, proxy: mpsc::Sender<TcpStream>) -> Self {
-        Self { proxy, loopback: if kernel.namespaces { OnceLock::new() } else { None.into() } }
+        Self {
+            proxy,
+            loopback: if kernel.namespaces {
+                OnceLock::new()
+            } else {
+                None.into()
+            },
+        }
     }
 
     fn loopback(&self) -> Option<&Loopback> {
@@ -69,7 +94,11 @@ impl Network {
     }
 
     pub fn connect_inside(&self, address: SocketAddr) -> Option<TcpStream> {
-        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let family = if address.is_ipv4() {
+            AddressFamily::INET
+        } else {
+            AddressFamily::INET6
+        };
         let socket = self.loopback.get()?.as_ref()?.tcp_socket(family).ok()?;
         sockopt::set_socket_timeout(&socket, Timeout::Send, Some(LOOPBACK_WAIT)).ok()?;
         net::connect(&socket, &address).ok()?;
@@ -81,7 +110,9 @@ impl Network {
         let (family, kind, protocol) = (request.int(0), request.int(1) & 0xf, request.int(2));
         let flags = SocketFlags::from_bits_truncate(request.int(1) as u32 & !0xf);
         let is_tcp = match (family, kind, protocol) {
-            (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => return Ok(Answer::Proceed),
+            (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => {
+                return Ok(Answer::Proceed);
+            }
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => true,
             (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => false,
             (libc::AF_NETLINK, libc::SOCK_RAW | libc::SOCK_DGRAM, libc::NETLINK_ROUTE) => false,
@@ -89,7 +120,12 @@ impl Network {
         };
         match self.loopback() {
             Some(loopback) => {
-                let socket = loopback.socket(AddressFamily::from_raw(family as u16), SocketType::from_raw(kind as u32), flags, None)?;
+                let socket = loopback.socket(
+                    AddressFamily::from_raw(family as u16),
+                    SocketType::from_raw(kind as u32),
+                    flags,
+                    None,
+                )?;
                 Ok(Answer::File(socket, flags.contains(SocketFlags::CLOEXEC)))
             }
             None if is_tcp => Ok(Answer::Proceed),
@@ -121,7 +157,12 @@ impl Network {
             true => raw::connect(socket.as_fd(), address),
             false => Err(Errno::ACCESS),
         };
-        if let Some(target) = target.filter(|_| matches!(result, Err(Errno::ACCESS | Errno::NETUNREACH | Errno::CONNREFUSED))) {
+        if let Some(target) = target.filter(|_| {
+            matches!(
+                result,
+                Err(Errno::ACCESS | Errno::NETUNREACH | Errno::CONNREFUSED)
+            )
+        }) {
             rights.record(Obstacle::Address(target));
         }
         result
@@ -131,7 +172,12 @@ impl Network {
     fn connect_to_proxy(&self, socket: &OwnedFd, family: AddressFamily) -> Result<()> {
         let door = match self.loopback() {
             Some(loopback) => loopback.tcp_socket(AddressFamily::INET)?,
-            None => net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?,
+            None => net::socket_with(
+                AddressFamily::INET,
+                SocketType::STREAM,
+                SocketFlags::CLOEXEC,
+                None,
+            )?,
         };
         net::bind(&door, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
         net::listen(&door, 8)?;
@@ -143,11 +189,15 @@ impl Network {
         let result = net::connect(socket, &address);
         if matches!(result, Ok(()) | Err(Errno::INPROGRESS)) {
             let caller = SocketAddr::try_from(net::getsockname(socket)?)?;
-            let (stream, peer) = TcpListener::from(door).accept().map_err(|_| Errno::CONNREFUSED)?;
+            let (stream, peer) = TcpListener::from(door)
+                .accept()
+                .map_err(|_| Errno::CONNREFUSED)?;
             if (peer.ip(), peer.port()) != (caller.ip().to_canonical(), caller.port()) {
                 return Err(Errno::CONNREFUSED);
             }
-            self.proxy.try_send(stream).map_err(|_| Errno::CONNREFUSED)?;
+            self.proxy
+                .try_send(stream)
+                .map_err(|_| Errno::CONNREFUSED)?;
         }
         result
     }
@@ -160,8 +210,13 @@ fn split_family(address: &[u8]) -> Option<(i32, &[u8])> {
 
 /// The path in a `sockaddr_un`. An abstract name has none.
 pub fn local_name(address: &[u8]) -> Option<&Path> {
-    let (libc::AF_UNIX, rest) = split_family(address)? else { return None };
-    rest.split(|byte| *byte == 0).next().filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).as_ref())
+    let (libc::AF_UNIX, rest) = split_family(address)? else {
+        return None;
+    };
+    rest.split(|byte| *byte == 0)
+        .next()
+        .filter(|name| !name.is_empty())
+        .map(|name| OsStr::from_bytes(name).as_ref())
 }
 
 fn internet_address(address: &[u8]) -> Option<SocketAddr> {
@@ -172,5 +227,8 @@ fn internet_address(address: &[u8]) -> Option<SocketAddr> {
         libc::AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
         _ => return None,
     };
-    Some(SocketAddr::new(ip.to_canonical(), u16::from_be_bytes(*port)))
+    Some(SocketAddr::new(
+        ip.to_canonical(),
+        u16::from_be_bytes(*port),
+    ))
 }

@@ -51,14 +51,25 @@ impl Stack {
 /// # Safety
 /// `work` and `stack` must be left alone until that process has ended or started a program. Signals must be blocked,
 /// and `work` must not allocate, panic or use thread-local storage.
-pub unsafe fn clone<F: FnMut() -> c_int>(flags: c_int, stack: &mut Stack, work: &mut F) -> Result<i32> {
+pub unsafe fn clone<F: FnMut() -> c_int>(
+    flags: c_int,
+    stack: &mut Stack,
+    work: &mut F,
+) -> Result<i32> {
     extern "C" fn enter<F: FnMut() -> c_int>(work: *mut c_void) -> c_int {
         // SAFETY: `clone` passed an `F`, which its caller leaves alone.
         unsafe { (*work.cast::<F>())() }
     }
     let top = stack.0.as_mut_ptr_range().end;
     // SAFETY: the stack is aligned and ours, and the caller vouches for the rest.
-    match unsafe { libc::clone(enter::<F>, top.cast(), flags | libc::CLONE_VM, std::ptr::from_mut(work).cast()) } {
+    match unsafe {
+        libc::clone(
+            enter::<F>,
+            top.cast(),
+            flags | libc::CLONE_VM,
+            std::ptr::from_mut(work).cast(),
+        )
+    } {
         -1 => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::AGAIN)),
         pid => Ok(pid),
     }
@@ -84,17 +95,30 @@ pub(super) fn in_helper<T>(flags: c_int, mut work: impl FnMut() -> Result<T>) ->
 /// Reaps a child, or any for -1: its number, and its exit code or 128 plus its signal. The number is 0 for none yet.
 pub fn wait(pid: i32, options: c_int) -> Result<(i32, i32)> {
     let mut status: c_int = 0;
-    let args = [pid as usize, &raw mut status as usize, (options | libc::__WALL) as usize];
+    let args = [
+        pid as usize,
+        &raw mut status as usize,
+        (options | libc::__WALL) as usize,
+    ];
     // SAFETY: the status is ours to write.
     let pid = rustix::io::retry_on_intr(|| unsafe { syscall(libc::SYS_wait4, args) })?;
-    let code = if libc::WIFSIGNALED(status) { 128 + libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) };
+    let code = if libc::WIFSIGNALED(status) {
+        128 + libc::WTERMSIG(status)
+    } else {
+        libc::WEXITSTATUS(status)
+    };
     Ok((pid as i32, code))
 }
 
 /// Blocks these signals in this thread, and returns those that were blocked before.
 pub fn set_signal_mask(mask: u64) -> Result<u64> {
     let mut before = 0_u64;
-    let args = [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut before as usize, size_of::<u64>()];
+    let args = [
+        libc::SIG_SETMASK as usize,
+        &raw const mask as usize,
+        &raw mut before as usize,
+        size_of::<u64>(),
+    ];
     // SAFETY: both masks are ours, and of the size given.
     unsafe { syscall(libc::SYS_rt_sigprocmask, args) }?;
     Ok(before)
@@ -105,7 +129,12 @@ pub fn reset_signal_actions() {
     let default = [0_u64; 4];
     for signal in 1..=64 {
         // SAFETY: zeroes are the kernel's `sigaction` for the default action. SIGKILL and SIGSTOP just fail.
-        let _ = unsafe { syscall(libc::SYS_rt_sigaction, [signal, default.as_ptr() as usize, 0, size_of::<u64>()]) };
+        let _ = unsafe {
+            syscall(
+                libc::SYS_rt_sigaction,
+                [signal, default.as_ptr() as usize, 0, size_of::<u64>()],
+            )
+        };
     }
 }
 
@@ -113,7 +142,13 @@ pub fn reset_signal_actions() {
 pub fn child_signals() -> Result<OwnedFd> {
     let mask = 1_u64 << (libc::SIGCHLD - 1);
     // SAFETY: the mask is of the size given, and the result is a new descriptor.
-    unsafe { syscall(libc::SYS_signalfd4, [usize::MAX, &raw const mask as usize, size_of::<u64>()]).map(|fd| own(fd)) }
+    unsafe {
+        syscall(
+            libc::SYS_signalfd4,
+            [usize::MAX, &raw const mask as usize, size_of::<u64>()],
+        )
+        .map(|fd| own(fd))
+    }
 }
 
 /// Closes every descriptor from `first` up, except those in `kept`.
@@ -136,21 +171,39 @@ pub unsafe fn close_others<const N: usize>(mut first: RawFd, mut kept: [RawFd; N
 pub fn landlock_abi() -> u32 {
     const ASK_VERSION: usize = 1;
     // SAFETY: asking for the version reads no memory.
-    unsafe { syscall(libc::SYS_landlock_create_ruleset, [0, 0, ASK_VERSION]) }.map_or(0, |abi| abi as u32)
+    unsafe { syscall(libc::SYS_landlock_create_ruleset, [0, 0, ASK_VERSION]) }
+        .map_or(0, |abi| abi as u32)
 }
 
 pub fn enter_landlock(ruleset: BorrowedFd) -> Result<()> {
     // SAFETY: the call reads no memory.
-    unsafe { syscall(libc::SYS_landlock_restrict_self, [ruleset.as_raw_fd() as usize]) }.map(drop)
+    unsafe {
+        syscall(
+            libc::SYS_landlock_restrict_self,
+            [ruleset.as_raw_fd() as usize],
+        )
+    }
+    .map(drop)
 }
 
 /// Installs a seccomp filter, and returns where its notifications arrive. If `steady`, only a fatal signal interrupts
 /// a call that the supervisor has begun on.
 pub fn install_filter(filter: &[libc::sock_filter], steady: bool) -> Result<OwnedFd> {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
-    let waiting = if steady { libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV } else { 0 };
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut(),
+    };
+    let waiting = if steady {
+        libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+    } else {
+        0
+    };
     let flags = (libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | waiting) as usize;
-    let args = [libc::SECCOMP_SET_MODE_FILTER as usize, flags, &raw const program as usize];
+    let args = [
+        libc::SECCOMP_SET_MODE_FILTER as usize,
+        flags,
+        &raw const program as usize,
+    ];
     // SAFETY: the kernel only reads the program, and the result is a new descriptor.
     unsafe { syscall(libc::SYS_seccomp, args).map(|fd| own(fd)) }
 }
@@ -160,7 +213,11 @@ pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
     let mut request = [0_u8; size_of::<libc::ifreq>()];
     request[..2].copy_from_slice(b"lo");
     request[libc::IFNAMSIZ..][..2].copy_from_slice(&(libc::IFF_UP as u16).to_ne_bytes());
-    let args = [socket.as_raw_fd() as usize, libc::SIOCSIFFLAGS as usize, request.as_ptr() as usize];
+    let args = [
+        socket.as_raw_fd() as usize,
+        libc::SIOCSIFFLAGS as usize,
+        request.as_ptr() as usize,
+    ];
     // SAFETY: the request is a whole `ifreq`: a name, then the flags.
     unsafe { syscall(libc::SYS_ioctl, args) }.map(drop)
 }
@@ -168,7 +225,17 @@ pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
 /// Connects to an address exactly as a child wrote it.
 pub fn connect(socket: BorrowedFd, address: &[u8]) -> Result<()> {
     // SAFETY: the kernel only reads the address, up to its length.
-    unsafe { syscall(libc::SYS_connect, [socket.as_raw_fd() as usize, address.as_ptr() as usize, address.len()]) }.map(drop)
+    unsafe {
+        syscall(
+            libc::SYS_connect,
+            [
+                socket.as_raw_fd() as usize,
+                address.as_ptr() as usize,
+                address.len(),
+            ],
+        )
+    }
+    .map(drop)
 }
 
 /// # Safety

@@ -34,7 +34,11 @@ pub struct Request<'a> {
 /// Has the child and the supervisor hand the processor straight to each other. Kernels before 6.6 are just slower.
 pub fn prefer_quick_wakeups(listener: BorrowedFd) {
     const SYNC_WAKE_UP: usize = 1;
-    let args = [listener.as_raw_fd() as usize, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS as usize, SYNC_WAKE_UP];
+    let args = [
+        listener.as_raw_fd() as usize,
+        libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS as usize,
+        SYNC_WAKE_UP,
+    ];
     // SAFETY: the argument is a value, not an address.
     let _ = unsafe { raw::syscall(libc::SYS_ioctl, args) };
 }
@@ -42,18 +46,38 @@ pub fn prefer_quick_wakeups(listener: BorrowedFd) {
 /// # Safety
 /// `T` must be the type that `request` reads or writes.
 unsafe fn control<T>(listener: BorrowedFd, request: libc::Ioctl, value: &mut T) -> Result<()> {
-    let args = [listener.as_raw_fd() as usize, request as u32 as usize, std::ptr::from_mut(value) as usize];
+    let args = [
+        listener.as_raw_fd() as usize,
+        request as u32 as usize,
+        std::ptr::from_mut(value) as usize,
+    ];
     // SAFETY: as the caller promised.
     unsafe { raw::syscall(libc::SYS_ioctl, args) }.map(drop)
 }
 
 impl<'a> Request<'a> {
     pub fn receive(listener: BorrowedFd<'a>) -> Result<Self> {
-        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-        let mut note = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        let data = libc::seccomp_data {
+            nr: 0,
+            arch: 0,
+            instruction_pointer: 0,
+            args: [0; 6],
+        };
+        let mut note = libc::seccomp_notif {
+            id: 0,
+            pid: 0,
+            flags: 0,
+            data,
+        };
         // SAFETY: this request fills in a `seccomp_notif`.
         unsafe { control(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut note) }?;
-        Ok(Self { listener, id: note.id, thread: note.pid, call: note.data.nr.into(), args: note.data.args })
+        Ok(Self {
+            listener,
+            id: note.id,
+            thread: note.pid,
+            call: note.data.nr.into(),
+            args: note.data.args,
+        })
     }
 
     /// Lets the caller go on. If it has died meanwhile, there is nobody to tell.
@@ -67,7 +91,12 @@ impl<'a> Request<'a> {
             },
             Err(error) => (-error.raw_os_error(), 0),
         };
-        let mut response = libc::seccomp_notif_resp { id: self.id, val: 0, error, flags };
+        let mut response = libc::seccomp_notif_resp {
+            id: self.id,
+            val: 0,
+            error,
+            flags,
+        };
         // SAFETY: this request reads a `seccomp_notif_resp`.
         let _ = unsafe { control(self.listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
     }
@@ -78,16 +107,30 @@ impl<'a> Request<'a> {
             flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
             srcfd: file.as_raw_fd() as u32,
             newfd: 0,
-            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+            newfd_flags: if close_on_exec {
+                libc::O_CLOEXEC as u32
+            } else {
+                0
+            },
         };
         // SAFETY: this request reads a `seccomp_notif_addfd`.
-        unsafe { control(self.listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
+        unsafe {
+            control(
+                self.listener,
+                libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                &mut addition,
+            )
+        }
     }
 
     /// Confirms that the thread's number still means the caller, and not a newer process.
     fn still_waiting(&self) -> Result<()> {
         // SAFETY: this request reads a `u64`.
-        unsafe { control(self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { self.id }) }
+        unsafe {
+            control(self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut {
+                self.id
+            })
+        }
     }
 
     /// An argument that is a C `int`.
@@ -97,9 +140,21 @@ impl<'a> Request<'a> {
 
     /// Fills `buffer` from the caller's memory. Everything is judged and done on such a copy.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
-        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
-        let args = [self.thread as usize, &raw const local as usize, 1, &raw const remote as usize, 1];
+        let local = libc::iovec {
+            iov_base: buffer.as_mut_ptr().cast(),
+            iov_len: buffer.len(),
+        };
+        let remote = libc::iovec {
+            iov_base: address as *mut _,
+            iov_len: buffer.len(),
+        };
+        let args = [
+            self.thread as usize,
+            &raw const local as usize,
+            1,
+            &raw const remote as usize,
+            1,
+        ];
         // SAFETY: the kernel writes only to `buffer`, up to its length.
         let copied = unsafe { raw::syscall(libc::SYS_process_vm_readv, args) }?;
         if copied < buffer.len() {
@@ -133,12 +188,19 @@ impl<'a> Request<'a> {
             _ => format!("/proc/{}/fd/{fd}", self.thread),
         };
         let handle = rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-        handle.map_err(|error| if error == Errno::NOENT { Errno::BADF } else { error })
+        handle.map_err(|error| {
+            if error == Errno::NOENT {
+                Errno::BADF
+            } else {
+                error
+            }
+        })
     }
 
     /// The very socket that the caller has as `fd`.
     pub fn socket(&self, fd: i32) -> Result<OwnedFd> {
-        let process = Pid::from_raw(Status::of(self.thread)?.process()? as i32).ok_or(Errno::SRCH)?;
+        let process =
+            Pid::from_raw(Status::of(self.thread)?.process()? as i32).ok_or(Errno::SRCH)?;
         let process = rustix::process::pidfd_open(process, PidfdFlags::empty())?;
         self.still_waiting()?;
         rustix::process::pidfd_getfd(process, fd, PidfdGetfdFlags::empty())
@@ -157,7 +219,11 @@ pub struct Status(String);
 
 impl Status {
     pub fn of(thread: u32) -> Result<Self> {
-        let file = rustix::fs::open(format!("/proc/{thread}/status"), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let file = rustix::fs::open(
+            format!("/proc/{thread}/status"),
+            OFlags::RDONLY | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
         let mut text = [0; 4096];
         let length = rustix::io::read(file.map_err(|_| Errno::SRCH)?, &mut text)?;
         Ok(Self(String::from_utf8_lossy(&text[..length]).into_owned()))
@@ -166,7 +232,8 @@ impl Status {
     /// The last number on a line. The thread's name comes first, but the kernel escapes its line breaks.
     fn number(&self, key: &str, radix: u32) -> Result<u32> {
         let line = self.0.lines().find_map(|line| line.strip_prefix(key));
-        line.and_then(|line| u32::from_str_radix(line.split_whitespace().last()?, radix).ok()).ok_or(Errno::SRCH)
+        line.and_then(|line| u32::from_str_radix(line.split_whitespace().last()?, radix).ok())
+            .ok_or(Errno::SRCH)
     }
 
     pub fn process(&self) -> Result<u32> {

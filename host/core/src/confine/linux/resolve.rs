@@ -52,7 +52,11 @@ pub struct Entry {
 
 impl Entry {
     pub fn stat(&self) -> Result<Stat> {
-        fs::statat(&self.folder, self.path.file_name().ok_or(Errno::INVAL)?, fs::AtFlags::SYMLINK_NOFOLLOW)
+        fs::statat(
+            &self.folder,
+            self.path.file_name().ok_or(Errno::INVAL)?,
+            fs::AtFlags::SYMLINK_NOFOLLOW,
+        )
     }
 }
 
@@ -69,41 +73,85 @@ impl Resolver<'_> {
         if place.path.as_os_str().is_empty() {
             return self.describe(rustix::io::fcntl_dupfd_cloexec(base, 0)?, Vec::new());
         }
-        let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
+        let flags = if follow {
+            HANDLE
+        } else {
+            HANDLE | OFlags::NOFOLLOW
+        };
         if !place.path.starts_with("/proc") {
-            match fs::openat2(base, &place.path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            match fs::openat2(
+                base,
+                &place.path,
+                flags,
+                Mode::empty(),
+                ResolveFlags::NO_SYMLINKS,
+            ) {
                 Err(Errno::LOOP) => {}
                 direct => return self.describe(direct?, Vec::new()),
             }
         }
-        self.walk(fs::openat(base, if place.path.is_absolute() { "/" } else { "." }, HANDLE, Mode::empty())?, &place.path, follow)
+        self.walk(
+            fs::openat(
+                base,
+                if place.path.is_absolute() { "/" } else { "." },
+                HANDLE,
+                Mode::empty(),
+            )?,
+            &place.path,
+            follow,
+        )
     }
 
     /// Finds the folder that holds `place`. A last segment of `.` or `..` is no entry, and gives `dots`.
     pub fn entry(&self, place: Place, dots: Errno) -> Result<Entry> {
         let bytes = place.path.as_os_str().as_bytes();
-        let end = bytes.iter().rposition(|byte| *byte != b'/').map_or(0, |last| last + 1);
-        let start = bytes[..end].iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
+        let end = bytes
+            .iter()
+            .rposition(|byte| *byte != b'/')
+            .map_or(0, |last| last + 1);
+        let start = bytes[..end]
+            .iter()
+            .rposition(|byte| *byte == b'/')
+            .map_or(0, |slash| slash + 1);
         let segment = OsStr::from_bytes(&bytes[start..end]);
         if matches!(segment.as_bytes(), b"" | b"." | b"..") {
             return Err(dots);
         }
-        let folder = self.find(&Place { base: place.base, path: OsStr::from_bytes(&bytes[..start]).into() }, true)?;
+        let folder = self.find(
+            &Place {
+                base: place.base,
+                path: OsStr::from_bytes(&bytes[..start]).into(),
+            },
+            true,
+        )?;
         Ok(Entry {
             folder: folder.handle,
             name: OsStr::from_bytes(&bytes[start..]).into(),
             path: folder.path.join(segment),
-            aliases: folder.aliases.iter().map(|alias| alias.join(segment)).collect(),
+            aliases: folder
+                .aliases
+                .iter()
+                .map(|alias| alias.join(segment))
+                .collect(),
         })
     }
 
     fn name_of(&self, handle: &OwnedFd) -> Result<PathBuf> {
-        let name = fs::readlinkat(self.descriptors, rustix::path::DecInt::from_fd(handle), Vec::new())?;
+        let name = fs::readlinkat(
+            self.descriptors,
+            rustix::path::DecInt::from_fd(handle),
+            Vec::new(),
+        )?;
         Ok(OsString::from_vec(name.into_bytes()).into())
     }
 
     fn describe(&self, handle: OwnedFd, aliases: Vec<PathBuf>) -> Result<Found> {
-        Ok(Found { path: self.name_of(&handle)?, stat: fs::fstat(&handle)?, handle, aliases })
+        Ok(Found {
+            path: self.name_of(&handle)?,
+            stat: fs::fstat(&handle)?,
+            handle,
+            aliases,
+        })
     }
 
     /// Goes one segment at a time, because `/proc/self` and the links beneath it mean something else to the host.
@@ -116,8 +164,18 @@ impl Resolver<'_> {
                 ahead.extend(segments(own.as_ref()));
                 segment = ahead.pop().ok_or(Errno::NOENT)?;
             }
-            let flags = if ahead.is_empty() && !follow { HANDLE | OFlags::NOFOLLOW } else { HANDLE };
-            match fs::openat2(&here, &segment, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            let flags = if ahead.is_empty() && !follow {
+                HANDLE | OFlags::NOFOLLOW
+            } else {
+                HANDLE
+            };
+            match fs::openat2(
+                &here,
+                &segment,
+                flags,
+                Mode::empty(),
+                ResolveFlags::NO_SYMLINKS,
+            ) {
                 Err(Errno::LOOP) if links < MAX_LINKS => links += 1,
                 next => {
                     here = next?;
@@ -131,9 +189,17 @@ impl Resolver<'_> {
                 continue;
             }
             if !ahead.iter().any(|later| later == "..") {
-                aliases.push(ahead.iter().rev().filter(|later| *later != ".").fold(link, |alias, later| alias.join(later)));
+                aliases.push(
+                    ahead
+                        .iter()
+                        .rev()
+                        .filter(|later| *later != ".")
+                        .fold(link, |alias, later| alias.join(later)),
+                );
             }
-            let target = PathBuf::from(OsString::from_vec(fs::readlinkat(&here, &segment, Vec::new())?.into_bytes()));
+            let target = PathBuf::from(OsString::from_vec(
+                fs::readlinkat(&here, &segment, Vec::new())?.into_bytes(),
+            ));
             if target.is_absolute() {
                 here = fs::open("/", HANDLE, Mode::empty())?;
             }
@@ -145,14 +211,20 @@ impl Resolver<'_> {
     /// The host's name for `segment`, if that is how the caller names itself in `/proc`.
     fn own_process(&self, folder: &OwnedFd, segment: &OsStr) -> Result<Option<String>> {
         let number = segment.to_str().and_then(|text| text.parse::<u32>().ok());
-        if (number.is_none() && segment != "self" && segment != "thread-self") || self.name_of(folder)? != Path::new("/proc") {
+        if (number.is_none() && segment != "self" && segment != "thread-self")
+            || self.name_of(folder)? != Path::new("/proc")
+        {
             return Ok(None);
         }
         let status = Status::of(self.request.thread)?;
         let process = status.process()?;
         match number {
-            None if segment == "thread-self" => Ok(Some(format!("{process}/task/{}", self.request.thread))),
-            Some(number) if number != status.process_inside()? && number != process => Err(Errno::ACCESS),
+            None if segment == "thread-self" => {
+                Ok(Some(format!("{process}/task/{}", self.request.thread)))
+            }
+            Some(number) if number != status.process_inside()? && number != process => {
+                Err(Errno::ACCESS)
+            }
             _ => Ok(Some(process.to_string())),
         }
     }
@@ -171,6 +243,14 @@ pub fn is_procfs(handle: &OwnedFd) -> Result<bool> {
 /// A path's segments, last first. A final slash becomes `.`, which also insists on a folder.
 fn segments(path: &Path) -> Vec<OsString> {
     let bytes = path.as_os_str().as_bytes();
-    let named = bytes.rsplit(|byte| *byte == b'/').filter(|segment| !segment.is_empty());
-    bytes.ends_with(b"/").then_some(&b"."[..]).into_iter().chain(named).map(|segment| OsStr::from_bytes(segment).into()).collect()
+    let named = bytes
+        .rsplit(|byte| *byte == b'/')
+        .filter(|segment| !segment.is_empty());
+    bytes
+        .ends_with(b"/")
+        .then_some(&b"."[..])
+        .into_iter()
+        .chain(named)
+        .map(|segment| OsStr::from_bytes(segment).into())
+        .collect()
 }

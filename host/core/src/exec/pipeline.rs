@@ -1,0 +1,232 @@
+//! Judges a pipeline as a whole, starts it confined, and waits for it.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use portcullis_policy::{Access, Digest, ExecAction, printable};
+
+use super::grants::{ChildGrants, is_ruled_out};
+use super::program::{is_program, want_of};
+use super::streams::no_stream;
+use super::{toolchains, variables};
+use crate::call::Call;
+use crate::confine::{self, Child, Confinement, Kernel, ProxyConnections};
+use crate::task::step_aside;
+use crate::wit::exec::{Command, Output};
+use crate::{Error, ErrorKind, Permit, Result};
+
+/// Each takes a thread of the host, and a few descriptors.
+const MAX_COMMANDS: usize = 64;
+
+/// The status of a program whose reader had seen enough, which is no failure.
+const BROKEN_PIPE: i32 = 128 + libc::SIGPIPE;
+
+/// A command whose program and working folder have been found.
+struct Located<'a> {
+    command: &'a Command,
+    action: ExecAction,
+    cwd: PathBuf,
+}
+
+impl Call {
+    pub(super) async fn run_pipeline(self: &Arc<Self>, pipeline: &[Command]) -> Result<Output> {
+        if !(1..=MAX_COMMANDS).contains(&pipeline.len()) {
+            return Err(Error::failed(format!(
+                "a pipeline has from 1 to {MAX_COMMANDS} commands"
+            )));
+        }
+        step_aside().await;
+        let (mut located, mut wants) = (Vec::new(), Vec::new());
+        for command in pipeline {
+            let found = self.locate_command(command).await?;
+            wants.push(want_of(found.action.clone()));
+            wants.extend(self.wants_of_redirects(command).await?);
+            located.push(found);
+        }
+        self.settle(wants).await?;
+        let mut permits = Vec::new();
+        for found in &located {
+            permits.push(self.authorize_want(want_of(found.action.clone())).await?);
+        }
+
+        let (confinement, connections) = self.confinement(
+            located
+                .iter()
+                .map(|found| found.action.real.clone())
+                .collect(),
+        )?;
+        let (streams, ends) = self.join_streams(pipeline).await?;
+        let mut inherited = self.allowed_variables();
+        inherited.retain(|(name, _)| !confinement.sets(name));
+
+        let _guest_waits = self.clock.stop();
+        let _programs_run = self.child_clock.resume();
+        let starts = located.iter().zip(streams).zip(permits);
+        let children: Vec<_> = starts
+            .map(|((found, stdio), permit)| found.start(&confinement, &inherited, stdio, permit))
+            .collect::<Result<_>>()?;
+        drop(connections);
+        let ended = tokio::select! {
+            ended = async { tokio::join!(join_all(children.into_iter().map(Child::wait)), ends.exchange()) } => Some(ended),
+            () = self.child_clock.run_out(self.limits.child_timeout) => None,
+        };
+        let (statuses, printed) = ended.ok_or_else(|| self.children_timed_out())?;
+
+        let notes = || {
+            confinement
+                .obstacles()
+                .iter()
+                .map(|obstacle| self.note_on(obstacle))
+                .collect::<Vec<_>>()
+        };
+        let statuses = statuses
+            .into_iter()
+            .zip(&located)
+            .map(|(status, found)| status.map_err(|cause| found.not_started(&cause, &notes())));
+        let statuses: Vec<i32> = statuses.collect::<Result<_>>()?;
+        let (stdout, stderr) = printed.map_err(no_stream)?;
+        Ok(Output {
+            status: statuses.last().copied().unwrap_or_default(),
+            truncated: stdout.truncated || stderr.truncated,
+            stdout: stdout.bytes,
+            stderr: stderr.bytes,
+            notes: if statuses
+                .iter()
+                .all(|status| [0, BROKEN_PIPE].contains(status))
+            {
+                Vec::new()
+            } else {
+                notes()
+            },
+        })
+    }
+
+    /// Finds whatever dooms a command, so that nobody is asked about one that cannot start.
+    async fn locate_command<'a>(&self, command: &'a Command) -> Result<Located<'a>> {
+        let action = self.locate_program(&command.program);
+        self.judge(&want_of(action.clone()))?;
+        for (name, _) in &command.env {
+            variables::check(name).map_err(|error| {
+                if error.kind() == ErrorKind::Denied {
+                    self.refuse(error)
+                } else {
+                    error
+                }
+            })?;
+        }
+        let folder = command.program.cwd.as_deref().unwrap_or(".");
+        let cwd = self
+            .find(&self.host.cwd.join(folder), true)
+            .await
+            .map_err(|error| error.about(folder))?;
+        if is_ruled_out(&self.decide(&cwd.action(Access::Read))) {
+            self.judge(&cwd.action(Access::Read).into())?;
+        }
+        if !cwd.is_folder() {
+            return Err(Error::failed(format!(
+                "cannot run a program in {}: there is no such folder",
+                printable(folder)
+            )));
+        }
+        if !(action.real.is_absolute() && is_program(&action.real)) {
+            let place = if action.on_path {
+                "no such program on PATH"
+            } else {
+                "not a file that can be run"
+            };
+            return Err(Error::failed(format!(
+                "{}: {place}",
+                printable(&action.name)
+            )));
+        }
+        Ok(Located {
+            command,
+            action,
+            cwd: cwd.path,
+        })
+    }
+
+    /// A sandbox with this call's grants, in which `programs` can be read wherever they are.
+    fn confinement(
+        self: &Arc<Self>,
+        programs: Vec<PathBuf>,
+    ) -> Result<(Confinement, ProxyConnections)> {
+        // What one extension's programs leave in a cache must not run with another's grants.
+        let project = Digest::of(self.project().as_os_str().as_encoded_bytes()).to_string();
+        let caches = self.host.home.as_ref().map(|home| {
+            home.join("caches")
+                .join(&project[project.len() - 16..])
+                .join(self.plugin().name().as_str())
+        });
+        let grants = Box::new(ChildGrants::new(self.clone(), programs));
+        Confinement::new(
+            Kernel::detect(),
+            toolchains().clone(),
+            grants,
+            caches.as_deref(),
+        )
+        .map_err(|cause| {
+            Error::failed(format!(
+                "cannot make a program's temporary folder and caches: {cause}"
+            ))
+        })
+    }
+
+    fn children_timed_out(&self) -> Error {
+        let message = format!(
+            "the programs of {} were stopped at their time limit of {:?}. `extensions.{}.limits.child_timeout` in the settings raises it",
+            self.tool_name,
+            self.limits.child_timeout,
+            self.plugin().name()
+        );
+        self.refuse(Error::new(ErrorKind::Limit, message))
+    }
+}
+
+impl Located<'_> {
+    fn start(
+        &self,
+        confinement: &Confinement,
+        inherited: &[(String, String)],
+        stdio: [OwnedFd; 3],
+        _: Permit,
+    ) -> Result<Child> {
+        let ExecAction {
+            name,
+            program,
+            args,
+            ..
+        } = &self.action;
+        let command = confine::Command {
+            program: program.clone(),
+            args: [name].into_iter().chain(args).map(Into::into).collect(),
+            env: inherited
+                .iter()
+                .chain(&self.command.env)
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            cwd: self.cwd.clone(),
+            stdio,
+        };
+        confinement
+            .spawn(command)
+            .map_err(|cause| self.not_started(&cause, &[]))
+    }
+
+    fn not_started(&self, cause: &std::io::Error, notes: &[String]) -> Error {
+        let hint = match cause.raw_os_error() {
+            Some(libc::ENOEXEC) => ". A script needs a first line such as #!/bin/sh",
+            Some(libc::ENOENT) => {
+                ". The interpreter on its first line may be missing, or that line may end in CRLF"
+            }
+            _ => "",
+        };
+        let notes: String = notes.iter().map(|note| format!("\n{note}")).collect();
+        Error::failed(format!(
+            "cannot start {}: {cause}{hint}{notes}",
+            printable(&self.action.name)
+        ))
+    }
+}
