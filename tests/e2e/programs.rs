@@ -1,8 +1,7 @@
 //! Programs that plugins start, and what the kernel keeps from them.
 #![cfg(target_os = "linux")]
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -11,7 +10,7 @@ use portcullis::{Answer, ErrorKind, Question};
 use rustix::fs::{Mode, OFlags};
 use serde_json::json;
 
-use crate::support::{Ran, World, assert_has, assert_lacks, eventually};
+use crate::support::{Mock, Ran, Served, World, assert_has, assert_lacks, eventually};
 
 const ANY_PROGRAM: &str = "rules: {allow: [exec]}";
 const KERNELS: [&str; 3] = ["", "no-namespaces", "landlock=1,no-namespaces"];
@@ -92,50 +91,8 @@ impl World {
     }
 }
 
-/// A server that keeps the head of each request. As a proxy, it plays the far end of each tunnel too.
-struct Mock {
-    address: SocketAddr,
-    seen: Arc<Mutex<String>>,
-}
-
-impl Mock {
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mock = Self {
-            address: listener.local_addr().unwrap(),
-            seen: Arc::default(),
-        };
-        let seen = mock.seen.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming() {
-                let stream = stream.unwrap();
-                seen.lock().unwrap().push_str("connected\n");
-                let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                loop {
-                    let head: String = lines
-                        .by_ref()
-                        .take_while(|line| !line.is_empty())
-                        .map(|line| line + "\n")
-                        .collect();
-                    seen.lock().unwrap().push_str(&head);
-                    let is_tunnel = head.starts_with("CONNECT");
-                    let rest = if is_tunnel {
-                        "\r\n"
-                    } else {
-                        "Content-Length: 7\r\nConnection: close\r\n\r\npayload"
-                    };
-                    if write!(&stream, "HTTP/1.1 200 OK\r\n{rest}").is_err() || !is_tunnel {
-                        break;
-                    }
-                }
-            }
-        });
-        mock
-    }
-
-    fn seen(&self) -> String {
-        self.seen.lock().unwrap().clone()
-    }
+fn server() -> Mock {
+    Mock::http(|_| Served::ok("payload"))
 }
 
 #[test]
@@ -534,60 +491,61 @@ class Test(unittest.TestCase):
 
 #[test]
 fn a_download_goes_through_the_proxy_by_policy_on_every_kernel() {
-    let (world, allowed, other) = (World::new(), Mock::start(), Mock::start());
+    let (world, allowed, other) = (World::new(), server(), server());
     world.settings(format!(
         "rules: {{allow: [exec(curl), 'net({})'], deny: ['net({})']}}",
-        allowed.address, other.address
+        allowed.address(),
+        other.address()
     ));
     for kernel in KERNELS {
         let curl = |options: &str, mock: &Mock| {
             world.shell_with(
-                &format!("curl -fsS {options} http://{}/file", mock.address),
+                &format!("curl -fsS {options} http://{}/file", mock.address()),
                 &[("PORTCULLIS_KERNEL", kernel)],
             )
         };
         for options in ["", "--proxytunnel"] {
             assert_eq!(curl(options, &allowed).ok().trim(), "payload");
-            curl(options, &other).blocked(4, &format!("net({})", other.address));
+            curl(options, &other).blocked(4, &format!("net({})", other.address()));
         }
         curl("--noproxy '*'", &other).fails(1, "Confinement refused a direct connection");
     }
-    assert_has(&allowed.seen(), "GET /file HTTP/1.1");
-    assert_lacks(&allowed.seen().to_lowercase(), "proxy-");
-    assert_eq!(other.seen(), "");
+    assert_eq!(allowed.requests(), ["GET /file"; 6]);
+    assert_eq!(allowed.seen()[0].header("proxy-connection"), None);
+    assert_eq!(other.connections(), 0);
 }
 
 #[test]
 fn an_allow_with_a_method_covers_a_plain_request_but_no_tunnel() {
-    let (world, mock) = (World::new(), Mock::start());
+    let (world, mock) = (World::new(), server());
     world.settings(format!(
         "rules: {{allow: [exec(curl), 'net(GET:{})']}}",
-        mock.address
+        mock.address()
     ));
     world
-        .shell(&format!("curl -fsS -d x http://{}/", mock.address))
+        .shell(&format!("curl -fsS -d x http://{}/", mock.address()))
         .blocked(5, "send POST");
     world
-        .shell(&format!("curl -fsS --proxytunnel http://{}/", mock.address))
+        .shell(&format!(
+            "curl -fsS --proxytunnel http://{}/",
+            mock.address()
+        ))
         .blocked(5, "connect to");
-    assert_eq!(mock.seen(), "");
+    assert_eq!(mock.connections(), 0);
     world
         .shell(&format!(
-            "curl -fsS -H 'Host: other.test' http://{}/a/../b --path-as-is",
-            mock.address
+            "curl -fsS -H 'Host: other.test' -H 'X-HTTP-Method-Override: DELETE' http://{}/a/../b --path-as-is",
+            mock.address()
         ))
         .ok();
-    assert_has(&mock.seen(), "GET /b HTTP/1.1");
-    assert_lacks(&mock.seen(), "other.test");
+    assert_eq!(mock.requests(), ["GET /b"]);
+    assert_eq!(mock.seen()[0].header("x-http-method-override"), None);
+    assert_eq!(mock.seen()[0].header("host"), Some(&*mock.address()));
 }
 
 #[tokio::test]
 async fn one_yes_covers_a_calls_tunnels_to_one_place() {
-    let (world, mock, asked) = (
-        World::new(),
-        Mock::start(),
-        Arc::new(Mutex::new(Vec::new())),
-    );
+    let (world, mock, asked) = (World::new(), server(), Arc::new(Mutex::new(Vec::new())));
     world.settings("rules: {allow: [exec(curl)]}");
     let questions = asked.clone();
     let approver = move |question: &Question| {
@@ -595,8 +553,8 @@ async fn one_yes_covers_a_calls_tunnels_to_one_place() {
         Answer::Once
     };
     let command = format!(
-        "curl -fsS --proxytunnel http://{0}/a http://{0}/b",
-        mock.address
+        "curl -fsS -p http://{0}/a && curl -fsS -p http://{0}/b",
+        mock.address()
     );
     let reply = world
         .builder()
@@ -607,22 +565,33 @@ async fn one_yes_covers_a_calls_tunnels_to_one_place() {
         .await
         .unwrap();
     assert_eq!(reply.to_string(), "payloadpayload");
-    assert_eq!(asked.lock().unwrap().len(), 1);
+    assert_eq!((asked.lock().unwrap().len(), mock.connections()), (1, 2));
 }
 
 #[test]
 fn a_child_gets_the_upstream_proxy_and_the_certificates_but_no_secret() {
-    let (world, upstream, origin) = (World::new(), Mock::start(), Mock::start());
-    let settings = format!(
-        "rules: {{allow: [exec, 'net({})']}}\nextensions: {{shell: {{rules: {{allow: ['env(APP_*)']}}}}}}",
-        origin.address
+    let (world, plain, secure) = (
+        World::new(),
+        server(),
+        Mock::https(|_| Served::ok("payload")),
     );
-    world
-        .settings(settings)
-        .write("~/corp/ca.pem", "the company's certificate");
+    let port = secure.port;
+    let upstream = Mock::http(move |seen| {
+        if seen.method == "CONNECT" {
+            Served::tunnel(port)
+        } else {
+            Served::ok("payload")
+        }
+    });
+    let allowed = format!(
+        "rules: {{allow: [exec, 'net({})', 'net({})']}}",
+        plain.address(),
+        secure.address()
+    );
+    world.settings(allowed + "\nextensions: {shell: {rules: {allow: ['env(APP_*)']}}}");
     let (proxy, certificate) = (
-        format!("http://user:SECRET@{}", upstream.address),
-        world.path("~/corp/ca.pem"),
+        format!("http://user:SECRET@{}", upstream.address()),
+        Mock::ca(),
     );
     let variables = [
         ("HTTP_PROXY", &*proxy),
@@ -631,25 +600,51 @@ fn a_child_gets_the_upstream_proxy_and_the_certificates_but_no_secret() {
         ("API_KEY", "SECRET"),
         ("APP_NAME", "mine"),
     ];
-    let output = world
-        .shell_with("sh -c 'env; cat $CURL_CA_BUNDLE'", &variables)
+    let environment = world.shell_with("env", &variables).ok();
+    assert_has(&environment, "APP_NAME=mine");
+    assert_lacks(&environment, "SECRET");
+
+    let line = format!("curl -fsS {} {}", secure.url("/a"), plain.url("/b"));
+    assert_eq!(
+        world.shell_with(&line, &variables).ok().trim(),
+        "payloadpayload"
+    );
+    assert_eq!(
+        upstream.requests(),
+        [
+            format!("CONNECT {}", secure.address()),
+            format!("GET {}", plain.url("/b"))
+        ]
+    );
+    assert!(
+        upstream
+            .seen()
+            .iter()
+            .all(|seen| seen.header("proxy-authorization").is_some())
+    );
+    assert_eq!(
+        (secure.requests(), plain.connections()),
+        (vec!["GET /a".into()], 0)
+    );
+}
+
+#[test]
+fn the_git_plugin_shows_and_commits_changes() {
+    let world = World::new();
+    world
+        .with_repository()
+        .settings("rules: {allow: [exec(git)]}")
+        .install_listed("git")
+        .write("a.txt", "two\n");
+    assert_has(&world.call("git_status", json!({})).ok(), " M a.txt");
+    assert_has(&world.call("git_diff", json!({})).ok(), "+two");
+    world
+        .call(
+            "git_commit",
+            json!({"message": "second", "paths": ["a.txt"]}),
+        )
         .ok();
-    assert_has(&output, "the company's certificate");
-    assert_has(&output, "APP_NAME=mine");
-    assert_lacks(&output, "SECRET");
-    for (options, seen) in [("--proxytunnel", "CONNECT "), ("", "GET http://")] {
-        assert_has(
-            &world
-                .shell_with(
-                    &format!("curl -fsS {options} http://{}/", origin.address),
-                    &variables,
-                )
-                .ok(),
-            "payload",
-        );
-        assert_has(&upstream.seen(), &format!("{seen}{}", origin.address));
-    }
-    assert_eq!(origin.seen(), "");
+    assert_has(&world.call("git_log", json!({"count": 1})).ok(), "second");
 }
 
 #[test]

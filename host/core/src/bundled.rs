@@ -16,7 +16,8 @@ macro_rules! bundled {
     };
 }
 
-static BUILT_IN: &[(&str, &[u8], &[u8; 32])] = &[bundled!("files"), bundled!("fetch")];
+static BUILT_IN: &[(&str, &[u8], &[u8; 32])] =
+    &[bundled!("files"), bundled!("shell"), bundled!("fetch")];
 
 /// The plugins that need no install.
 pub(crate) fn built_in(home: Option<&Home>) -> Result<Vec<Arc<Plugin>>> {

@@ -5,6 +5,7 @@ mod grants;
 mod notes;
 mod pipeline;
 mod program;
+mod proxy;
 mod streams;
 mod variables;
 

@@ -9,6 +9,7 @@ use portcullis_policy::{Access, Digest, ExecAction, printable};
 
 use super::grants::{ChildGrants, is_ruled_out};
 use super::program::{is_program, want_of};
+use super::proxy::Proxy;
 use super::streams::no_stream;
 use super::{toolchains, variables};
 use crate::call::Call;
@@ -67,9 +68,13 @@ impl Call {
         let children: Vec<_> = starts
             .map(|((found, stdio), permit)| found.start(&confinement, &inherited, stdio, permit))
             .collect::<Result<_>>()?;
-        drop(connections);
+        let proxy = Proxy {
+            call: self,
+            confinement: &confinement,
+        };
         let ended = tokio::select! {
             ended = async { tokio::join!(join_all(children.into_iter().map(Child::wait)), ends.exchange()) } => Some(ended),
+            never = proxy.serve(connections) => match never {},
             () = self.child_clock.run_out(self.limits.child_timeout) => None,
         };
         let (statuses, printed) = ended.ok_or_else(|| self.children_timed_out())?;

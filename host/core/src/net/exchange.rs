@@ -152,7 +152,7 @@ impl Exchange {
 }
 
 /// The action, and the URL in the very spelling that the action has.
-fn judged_form(method: &Method, uri: &http::Uri) -> Result<(NetAction, Url)> {
+pub(crate) fn judged_form(method: &Method, uri: &http::Uri) -> Result<(NetAction, Url)> {
     let written = uri.to_string();
     let action = NetAction::request(method.as_str(), &written).map_err(Error::failed)?;
     let mut url = Url::parse(&written).map_err(Error::failed)?;

@@ -9,5 +9,7 @@ mod tunnel;
 mod wasi;
 
 pub(crate) use clearance::Resolver;
+pub(crate) use exchange::judged_form;
 pub(crate) use pool::Pool;
-pub(crate) use wasi::{Http, link};
+pub(crate) use tunnel::{Connection, FarEnd};
+pub(crate) use wasi::{Http, is_forbidden, link};

@@ -24,46 +24,57 @@ pub(crate) trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
+/// Who reads what is written to a connection.
+pub(crate) enum FarEnd {
+    Server,
+    /// The upstream proxy, which takes a plain request with its whole URL and these credentials.
+    Proxy(Option<http::HeaderValue>),
+}
+
 impl Call {
     /// Authorizes `action`, by name and then by address, and connects. No secret is added. A question blocks on
     /// the database, so this must be polled on the call's own thread.
-    #[allow(dead_code)]
-    pub(crate) async fn connect(&self, action: NetAction) -> Result<Box<dyn Connection>> {
+    pub(crate) async fn connect(&self, action: NetAction) -> Result<(Box<dyn Connection>, FarEnd)> {
         let clearance = self.clear(action).await?;
         let target = clearance.origin.clone();
         let failed = |cause: &(dyn std::error::Error + 'static)| {
             Error::failed(clearance.no_answer(&explain(cause)))
         };
         let connecting = async {
-            Ok(match &clearance.way {
+            let upstream = match &clearance.way {
                 Way::Direct(addresses) => {
                     let mut direct = configured(HttpConnector::new_with_resolver(Judged(
                         addresses.as_slice().into(),
                     )));
-                    Box::new(
-                        direct
-                            .call(target)
-                            .await
-                            .map_err(|cause| failed(&cause))?
-                            .into_inner(),
-                    ) as Box<dyn Connection>
+                    let stream = direct.call(target).await.map_err(|cause| failed(&cause))?;
+                    return Ok((
+                        Box::new(stream.into_inner()) as Box<dyn Connection>,
+                        FarEnd::Server,
+                    ));
                 }
-                Way::Proxy(upstream) => {
-                    let tls = self.snapshot.http.tls(clearance.way.is_secure_proxy())?;
-                    let tunnel = proxy::Tunnel::new(
-                        upstream.uri().clone(),
-                        HttpsConnector::from((configured(HttpConnector::new()), tls)),
-                    );
-                    let mut tunnel = upstream
-                        .basic_auth()
-                        .into_iter()
-                        .cloned()
-                        .fold(tunnel, proxy::Tunnel::with_auth);
-                    Box::new(TokioIo::new(
-                        tunnel.call(target).await.map_err(|cause| failed(&cause))?,
-                    ))
-                }
-            })
+                Way::Proxy(upstream) => upstream,
+            };
+            let tls = self.snapshot.http.tls(clearance.way.is_secure_proxy())?;
+            let mut to_proxy = HttpsConnector::from((configured(HttpConnector::new()), tls));
+            let credentials = upstream.basic_auth().cloned();
+            // Most proxies open tunnels only to port 443.
+            let (stream, far_end) = if clearance.action.scheme() == Some("http") {
+                let stream = to_proxy.call(upstream.uri().clone()).await;
+                (
+                    stream.map_err(|cause| failed(&*cause))?,
+                    FarEnd::Proxy(credentials),
+                )
+            } else {
+                let tunnel = proxy::Tunnel::new(upstream.uri().clone(), to_proxy);
+                let mut tunnel = credentials
+                    .into_iter()
+                    .fold(tunnel, proxy::Tunnel::with_auth);
+                (
+                    tunnel.call(target).await.map_err(|cause| failed(&cause))?,
+                    FarEnd::Server,
+                )
+            };
+            Ok((Box::new(TokioIo::new(stream)), far_end))
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connecting)
             .await

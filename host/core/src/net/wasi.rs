@@ -90,7 +90,7 @@ impl WasiHttpHooks for Outbox {
     }
 }
 
-fn is_forbidden(name: &HeaderName) -> bool {
+pub(crate) fn is_forbidden(name: &HeaderName) -> bool {
     // Servers of the CGI family cannot tell `_` from `-`.
     let name = name.as_str().replace('_', "-");
     name == "proxy"

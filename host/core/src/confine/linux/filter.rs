@@ -249,7 +249,7 @@ fn rules(namespaces: bool) -> Vec<Rule> {
 
     if !namespaces {
         set(ON_A_PROCESS, &[equals(0, 0, ALLOW)], SUPERVISE);
-        set(&[SYS_setpriority, SYS_ioprio_set], &[], SUPERVISE);
+        set(&[SYS_setpriority, SYS_ioprio_set, SYS_bind], &[], SUPERVISE);
         set(&[SYS_pidfd_send_signal, SYS_pidfd_open], &[], fail(ENOSYS));
         set(
             &[SYS_fcntl],

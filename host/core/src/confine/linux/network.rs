@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::sockopt::{self, Timeout};
@@ -22,6 +23,11 @@ use crate::confine::{Kernel, Obstacle, PROXY};
 
 /// A connection over loopback is made at once or not at all.
 const LOOPBACK_WAIT: Duration = Duration::from_secs(1);
+/// How long to look for a refusal, which only decides whether a note is written.
+const REFUSAL_WAIT: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 10_000_000,
+};
 
 pub struct Network {
     proxy: mpsc::Sender<TcpStream>,
@@ -133,6 +139,17 @@ impl Network {
         }
     }
 
+    /// Answers `bind` where there is no private loopback. This only gives the reason early: `listen` is the guard.
+    pub(super) fn bind(&self, rights: &Rights, request: &Request) -> Result<Answer> {
+        let mut family = [0; size_of::<libc::sa_family_t>()];
+        request.read(request.args[1], &mut family)?;
+        if let Some((libc::AF_UNIX, _)) = split_family(&family) {
+            return Ok(Answer::Proceed);
+        }
+        rights.record(Obstacle::Listening);
+        Err(Errno::ACCESS)
+    }
+
     pub(super) fn listen(&self, rights: &Rights, socket: &OwnedFd, backlog: i32) -> Result<()> {
         let is_private = match SocketAddrUnix::try_from(net::getsockname(socket)?) {
             // Landlock lets a named socket be made only in the temporary folder. Abstract names are the whole machine's.
@@ -157,12 +174,19 @@ impl Network {
             true => raw::connect(socket.as_fd(), address),
             false => Err(Errno::ACCESS),
         };
-        if let Some(target) = target.filter(|_| {
-            matches!(
-                result,
+        let has_failed = match result {
+            // Polling leaves the error itself for the child to collect.
+            Err(Errno::INPROGRESS) => {
+                let mut events = [PollFd::new(socket, PollFlags::OUT)];
+                poll(&mut events, Some(&REFUSAL_WAIT)).is_ok()
+                    && events[0].revents().contains(PollFlags::ERR)
+            }
+            other => matches!(
+                other,
                 Err(Errno::ACCESS | Errno::NETUNREACH | Errno::CONNREFUSED)
-            )
-        }) {
+            ),
+        };
+        if let Some(target) = target.filter(|_| has_failed) {
             rights.record(Obstacle::Address(target));
         }
         result

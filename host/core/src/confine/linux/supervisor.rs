@@ -178,6 +178,7 @@ impl<'env> Supervisor<'_, 'env> {
             }
             SYS_utimensat => files.set_times(&flagged(0, 3)?, follows(3), &times(&request)?),
             SYS_socket => return shared.network.socket(&request).map(Some),
+            SYS_bind => return shared.network.bind(&shared.rights, &request).map(Some),
             SYS_listen => shared
                 .network
                 .listen(&shared.rights, &request.socket(int(0))?, int(1)),
