@@ -23,8 +23,8 @@ pub use question::{Answer, Approver, Asking, Question};
 pub use remembered::Remembered;
 pub(crate) use want::Want;
 
-use crate::Home;
 use crate::database::Database;
+use crate::{Home, Result};
 
 /// The questions, remembered answers and auto-approval window that every process with this home shares.
 #[derive(Clone)]
@@ -40,6 +40,15 @@ impl Approvals {
             database: Arc::new(Database::new(home)),
             clock: Arc::new(Timestamp::now),
         }
+    }
+
+    /// A number that moves when any process stores something. It costs far less than reading that.
+    pub fn revision(&self) -> Result<u64> {
+        self.database.read(|database| {
+            let by_others: u32 =
+                database.pragma_query_value(None, "data_version", |row| row.get(0))?;
+            Ok(u64::from(by_others) + database.total_changes())
+        })
     }
 
     /// Seconds since 1970, as the database holds times.

@@ -1,7 +1,7 @@
 //! Reading the audit back.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use jiff::Timestamp;
@@ -22,7 +22,7 @@ pub struct AuditFilter {
     pub tool: Option<String>,
     /// Only this decision.
     pub decision: Option<Decision>,
-    /// Only lines that hold this text.
+    /// Only records with this text in their action, tool, project, call, rule or `by`.
     pub text: Option<String>,
 }
 
@@ -34,13 +34,30 @@ impl AuditFilter {
         let words = [
             self.tool.as_deref(),
             self.decision.map(Decision::as_str),
-            self.text.as_deref(),
+            // As far as the first character that JSON escapes.
+            self.text
+                .as_ref()
+                .and_then(|text| text.split(['"', '\\']).next()),
         ];
         if !words.into_iter().flatten().all(|word| line.contains(word)) {
             return None;
         }
         serde_json::from_str(line).ok().filter(|record: &Record| {
+            let fields = [
+                &record.action,
+                &record.tool,
+                &record.project,
+                &record.call,
+                &record.by,
+            ];
+            let holds = |text: &String| {
+                fields
+                    .into_iter()
+                    .chain(&record.rule)
+                    .any(|field| field.contains(text))
+            };
             self.since.is_none_or(|since| record.time >= since)
+                && self.text.as_ref().is_none_or(holds)
                 && self
                     .tool
                     .as_ref()
@@ -111,6 +128,16 @@ impl AuditReader {
             current: None,
             line: Vec::new(),
         }
+    }
+
+    /// Reads only what is added from now on.
+    pub fn from_now(home: &Home, filter: AuditFilter) -> Result<Self> {
+        let mut reader = Self::new(home, filter);
+        if let Some((mut file, inode)) = reader.filter.files(home)?.into_iter().next() {
+            file.seek(io::SeekFrom::End(0)).map_err(Error::failed)?;
+            reader.current = Some((BufReader::new(file), inode));
+        }
+        Ok(reader)
     }
 
     fn read(&mut self) -> Result<Option<Record>> {
