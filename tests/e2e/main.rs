@@ -3,14 +3,17 @@
 mod asking;
 mod audit;
 mod commands;
+mod connect;
 mod elicitation;
 mod file_gate;
 mod files_plugin;
+mod http;
 mod installs;
 mod installs_components;
 mod installs_remote;
 mod mcp;
 mod network;
+mod page;
 mod programs;
 mod sandbox;
 mod secrets;

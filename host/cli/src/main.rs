@@ -1,10 +1,13 @@
 //! The `portcullis` program.
 
 mod commands;
+mod connect;
+mod listen;
 mod mcp;
 mod print;
 mod progress_bar;
 mod prompt;
+mod ui;
 
 use std::process::ExitCode;
 

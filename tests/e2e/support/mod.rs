@@ -1,15 +1,19 @@
 //! What the tests run in and talk through.
 
+mod browser;
 mod installs;
 mod mcp;
 mod mock;
 mod terminal;
+mod web;
 mod world;
 
+pub use browser::Browser;
 pub use installs::{component, counting, entry, list, sha256};
 pub use mcp::{Mcp, text_of};
 pub use mock::{Mock, Seen, Served};
 pub use terminal::Terminal;
+pub use web::{Listening, Response, request};
 pub use world::{Ran, World, guest};
 
 use std::time::{Duration, Instant};

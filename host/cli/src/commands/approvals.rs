@@ -95,8 +95,13 @@ fn show(question: &Question) -> Result<()> {
 }
 
 fn answer(admin: Admin<'_>, id: &str, answer: Answer) -> Result<()> {
+    print::line(answered(admin, id, answer)?)
+}
+
+/// Answers a question, and says what that did.
+pub fn answered(admin: Admin<'_>, id: &str, answer: Answer) -> Result<String> {
     let question = admin.approvals.answer(id, answer)?;
-    print::line(match answer {
+    Ok(match answer {
         Answer::Once => format!("Allowed once: {}", question.question),
         Answer::Remember => format!("Remembered: {}", question.remember.unwrap_or_default()),
         Answer::Deny => format!("Denied: {}", question.question),

@@ -21,6 +21,9 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use portcullis::{Home, Host, Result};
 
+pub use approvals::answered;
+pub use undo::report as undo_report;
+
 /// Sandboxed tools for agents, which get files, programs and network only by policy.
 ///
 /// The options go before the command, so that nothing after `portcullis call` can loosen anything.
@@ -57,6 +60,10 @@ enum Command {
     Tools(tools::Tools),
     /// Serve the tools to an MCP client
     Serve(serve::Serve),
+    /// Add this server to an MCP client's settings for this project
+    Connect(crate::connect::Connect),
+    /// Answer questions, and see what has happened, in a browser
+    Ui(crate::ui::Ui),
     /// Add, list, take back and explain rules, and read the audit
     #[command(subcommand)]
     Permissions(permissions::Permissions),
@@ -99,12 +106,17 @@ impl CommandLine {
         let host = Host::builder()
             .home(home)
             .built_in_plugins()
-            .profile(self.profile)
+            .profile(self.profile.clone())
             .auto_approve(self.auto_approve);
         match self.command {
             Command::Call(command) => command.run(host).await,
             Command::Tools(command) => command.run(&host.build()?),
             Command::Serve(command) => command.run(host).await,
+            Command::Connect(_) if self.auto_approve => Err(crate::usage(
+                "--auto-approve is for one run, and connect does not store it. See `portcullis approvals auto start`",
+            )),
+            Command::Connect(command) => command.run(host.build()?.admin()?, self.profile),
+            Command::Ui(command) => command.run(host.build()?).await,
             Command::Permissions(command) => command.run(host.build()?.admin()?).await,
             Command::Mode(command) => command.run(host.build()?.admin()?),
             Command::Trust => trust::run(host.build()?.admin()?).await,

@@ -12,6 +12,8 @@ pub struct Serve {
     /// The mode to use while the settings name none
     #[arg(long, value_name = "safe-edit|full-control")]
     mode: Option<Mode>,
+    #[command(flatten)]
+    http: mcp::Http,
 }
 
 impl Serve {
@@ -23,11 +25,17 @@ impl Serve {
             .for_each(|problem| print::note(format!("warning: {problem}")));
         current.findings().iter().for_each(print::finding);
         allow_more_open_files();
+        let serve = async {
+            match self.http.address {
+                Some(address) => self.http.serve(address, host.clone()).await,
+                None => mcp::serve_stdio(host.clone()).await,
+            }
+        };
         let served = tokio::select! {
-                    served = mcp::serve_stdio(host.clone()) => served,
-                    () = interrupted() => Ok(()),
-        failed = keep_lists_fresh(&host) => failed,
-                };
+            served = serve => served,
+            () = interrupted() => Ok(()),
+            failed = keep_lists_fresh(&host) => failed,
+        };
         host.shut_down().await;
         served
     }

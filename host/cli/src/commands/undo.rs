@@ -2,7 +2,7 @@
 
 use clap::Args;
 use portcullis::Result;
-use portcullis::admin::Admin;
+use portcullis::admin::{Admin, Undone};
 
 use crate::print;
 
@@ -20,22 +20,21 @@ impl Undo {
             Some(call) => admin.undo().call(call)?,
             None => admin.undo().last(&admin.project())?,
         };
-        print::line(format!("Undid call {} ({}):", undone.call, undone.tool))?;
-        undone
-            .steps
-            .iter()
-            .take(MAX_STEPS_SHOWN)
-            .try_for_each(|step| print::line(format!("  {step}")))?;
-        if undone.steps.len() > MAX_STEPS_SHOWN {
-            print::line(format!(
-                "  and {} more",
-                undone.steps.len() - MAX_STEPS_SHOWN
-            ))?;
-        }
+        print::line(report(&undone))?;
         undone
             .warnings
             .iter()
             .for_each(|warning| print::note(format!("warning: {warning}")));
         Ok(())
     }
+}
+
+/// What was put back, without the warnings.
+pub fn report(undone: &Undone) -> String {
+    let mut lines = vec![format!("Undid call {} ({}):", undone.call, undone.tool)];
+    lines.extend(undone.steps.iter().take(MAX_STEPS_SHOWN).cloned());
+    if undone.steps.len() > MAX_STEPS_SHOWN {
+        lines.push(format!("and {} more", undone.steps.len() - MAX_STEPS_SHOWN));
+    }
+    lines.join("\n  ")
 }

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use portcullis::policy::AskPlace;
 use portcullis::{Answer, Approver, Asking, Question};
 use rmcp::model::{
-    CancelledNotificationParam, ClientResult, ElicitRequest, ElicitRequestParams, ElicitResult,
-    ElicitationAction, InputRequest, InputRequiredResult, InputResponses, ProtocolVersion,
-    RequestId, ServerRequest,
+    CancelledNotificationParam, ClientCapabilities, ClientResult, ElicitRequest,
+    ElicitRequestParams, ElicitResult, ElicitationAction, InputRequest, InputRequiredResult,
+    InputResponses, ProtocolVersion, RequestId, ServerRequest,
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
@@ -82,12 +82,18 @@ impl Approver for Client<'_> {
     }
 
     fn can_ask(&self) -> bool {
-        let elicitation = self
-            .context
+        self.context
             .client_capabilities()
-            .and_then(|capabilities| capabilities.elicitation);
-        elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
+            .is_some_and(|capabilities| shows_forms(&capabilities))
     }
+}
+
+/// A client that names no mode of elicitation has forms.
+pub fn shows_forms(client: &ClientCapabilities) -> bool {
+    client
+        .elicitation
+        .as_ref()
+        .is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
 fn offered(question: &Question) -> impl Iterator<Item = (Answer, &'static str, &'static str)> {

@@ -122,8 +122,16 @@ impl ServerHandler for Server {
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        self.watch_tools(|| context.peer.notify_tool_list_changed())
-            .await;
+        // Over HTTP the server outlives its sessions, and must not go on watching for each.
+        let session_ended = async {
+            while !context.peer.is_transport_closed() {
+                tokio::time::sleep(LIST_CHECK_EVERY).await;
+            }
+        };
+        tokio::select! {
+            () = self.watch_tools(|| context.peer.notify_tool_list_changed()) => {}
+            () = session_ended => {}
+        }
     }
 
     fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
