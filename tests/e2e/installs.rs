@@ -62,7 +62,6 @@ fn review_version(world: &World, major: u32, needs: &str, tools: &[(&str, &str)]
 }
 
 #[test]
-#[ignore = "needs the exec interface"]
 fn a_script_reviews_approves_and_installs() {
     let world = World::new();
     let (file, digest) = (
@@ -114,7 +113,6 @@ fn a_script_reviews_approves_and_installs() {
 }
 
 #[test]
-#[ignore = "needs the exec interface"]
 fn git_installs_from_the_shipped_list_and_built_in_names_are_taken() {
     let world = World::new();
     world.install_listed("git");
@@ -134,7 +132,6 @@ fn git_installs_from_the_shipped_list_and_built_in_names_are_taken() {
 }
 
 #[test]
-#[ignore = "needs the exec interface"]
 fn every_way_to_install_asks_under_every_mode_rule_and_flag() {
     let (world, old) = with_hello();
     world.approve(&sha256(&old)).run(&["install", "hello"]).ok();
@@ -284,7 +281,6 @@ fn one_yes_covers_one_install_under_a_name_that_was_shown() {
 }
 
 #[test]
-#[ignore = "needs the exec interface"]
 fn a_window_installs_only_what_was_picked_and_shown_and_only_once() {
     let (world, hello) = with_hello();
     let shown = world
@@ -832,7 +828,6 @@ fn parallel_installs_all_land() {
 }
 
 #[test]
-#[ignore = "needs the exec interface"]
 fn a_later_extension_of_the_same_name_does_not_get_a_removed_ones_state() {
     let world = World::cold("proj");
     world
@@ -851,4 +846,50 @@ fn a_later_extension_of_the_same_name_does_not_get_a_removed_ones_state() {
             .ok(),
         "SECRET",
     );
+}
+
+#[tokio::test]
+async fn an_application_lists_what_can_be_picked_and_installs_through_its_own_approver() {
+    let (world, hello) = with_hello();
+    world.settings(format!(
+        "reviewed_lists: [{{source: '{}'}}]",
+        world.path("~/team/list.yaml").display()
+    ));
+    let host = world.host();
+    // On a task of its own, as a web server's handler would be.
+    let work = tokio::spawn(async move {
+        let installs = host.admin().unwrap().installs();
+        let picked = installs
+            .available()
+            .await
+            .unwrap()
+            .into_iter()
+            .find(|entry| entry.name().as_str() == "hello")
+            .unwrap();
+        let shown = installs.question(&picked).await.unwrap();
+        assert_eq!(shown.install.unwrap().to_string(), sha256(&hello));
+        let approver = |asked: &portcullis::Question| {
+            if asked.detail == shown.detail {
+                portcullis::Answer::Once
+            } else {
+                portcullis::Answer::Deny
+            }
+        };
+        installs
+            .clone()
+            .asking(Some(&approver))
+            .install(&picked)
+            .await
+            .unwrap();
+        assert!(
+            installs
+                .available()
+                .await
+                .unwrap()
+                .iter()
+                .all(|entry| entry.name() != picked.name())
+        );
+    });
+    work.await.unwrap();
+    assert_eq!(count(&world), 1);
 }

@@ -413,7 +413,6 @@ fn a_hundred_plugins_list_without_compiling_and_the_corrupt_one_is_reported() {
 }
 
 #[test]
-#[ignore = "needs the exec interface"]
 fn whatever_a_plugin_prints_every_line_of_stdout_is_json_rpc() {
     let world = World::new();
     let mut serve = world.install("probe").command(&["serve"]);

@@ -144,7 +144,7 @@ impl Current {
 
     /// Why some installed extensions cannot be used. The others are not affected.
     pub fn problems(&self) -> impl Iterator<Item = &Error> {
-        self.0.unusable.iter().map(|(_, problem)| problem)
+        self.0.extensions.unusable().map(|(_, problem)| problem)
     }
 
     /// What is in the settings but does nothing, such as a misspelt extension.

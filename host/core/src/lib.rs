@@ -40,6 +40,7 @@ pub mod confine;
 mod database;
 mod error;
 mod exec;
+mod extensions;
 mod fs;
 mod home;
 mod host;

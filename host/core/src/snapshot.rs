@@ -1,22 +1,19 @@
 //! The policy and the tools at one moment. A call starts from the current snapshot, so edits need no restart.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use portcullis_policy::{
-    ExtensionName, Overlay, Policy, Scope, Settings, Sources, nearest, printable,
-};
+use portcullis_policy::{ExtensionName, Overlay, Policy, Scope, Settings, Sources};
 
+use crate::Result;
+use crate::extensions::Extensions;
 use crate::fs::resolve;
 use crate::host::Shared;
 use crate::http_client::HttpClient;
-use crate::install::{Revocations, installed};
 use crate::net::Pool;
 use crate::plugin::Plugin;
 use crate::settings_files::SettingsFiles;
 use crate::watched::Watched;
-use crate::{Error, ErrorKind, Result};
 
 /// A plugin under one policy.
 pub(crate) struct Governed {
@@ -26,14 +23,10 @@ pub(crate) struct Governed {
 
 pub(crate) struct Snapshot {
     pub(crate) policy: Policy,
-    pub(crate) extensions: Vec<Arc<Governed>>,
-    /// Extensions that cannot be used, each with the error that a call of it gets.
-    pub(crate) unusable: Vec<(ExtensionName, Error)>,
+    pub(crate) extensions: Extensions,
     pub(crate) http: HttpClient,
     /// Kept with the settings, so that none outlasts the trust in its certificate.
     pub(crate) connections: Pool,
-    /// Public names, each with its extension and its index there.
-    tools: HashMap<String, (usize, usize)>,
     watched: Watched,
     filled: Vec<PathBuf>,
 }
@@ -54,158 +47,29 @@ impl Snapshot {
             files.global = settings.clone();
         }
         let policy = host.policy(files.global, files.overlays)?;
-        let revocations = host
-            .home
-            .as_ref()
-            .map(|home| Revocations::load(home, &policy, &mut watched));
-        let revocations = revocations.transpose()?.unwrap_or_default();
-        let loaded = |name: &ExtensionName| {
-            Some(
-                &last?
-                    .extensions
-                    .iter()
-                    .find(|extension| extension.plugin.name() == name)?
-                    .plugin,
-            )
-        };
-        let installed = host
-            .home
-            .as_ref()
-            .map(|home| installed(home, &revocations, loaded, &mut watched));
-
-        let mut snapshot = Self {
+        let extensions = Extensions::load(
+            host,
+            &policy,
+            last.map(|last| &last.extensions),
+            &mut watched,
+        )?;
+        Ok(Self {
             http: HttpClient::new(policy.extra_ca_certs().to_vec()),
             connections: Pool::default(),
             policy,
-            extensions: Vec::new(),
-            unusable: Vec::new(),
-            tools: HashMap::new(),
+            extensions,
             watched,
             filled: files.filled,
-        };
-        for plugin in &host.plugins {
-            snapshot.check_names(plugin)?;
-            snapshot.add(
-                plugin.name().clone(),
-                revocations
-                    .check(plugin.name(), plugin.digest)
-                    .map(|()| plugin.clone()),
-            )?;
-        }
-        for (name, plugin) in installed.transpose()?.into_iter().flatten() {
-            let plugin = plugin.and_then(|plugin| snapshot.check_names(&plugin).map(|()| plugin));
-            snapshot.add(name, plugin)?;
-        }
-        Ok(snapshot)
-    }
-
-    fn check_names(&self, plugin: &Plugin) -> Result<()> {
-        if self
-            .extensions
-            .iter()
-            .any(|other| other.plugin.name() == plugin.name())
-        {
-            return Err(Error::usage(format!(
-                "two extensions are both called {}",
-                plugin.name()
-            )));
-        }
-        match plugin
-            .public_names()
-            .find(|name| self.tools.contains_key(name))
-        {
-            Some(name) => Err(Error::usage(format!(
-                "two extensions both have a tool called {name}"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    fn add(&mut self, name: ExtensionName, plugin: Result<Arc<Plugin>>) -> Result<()> {
-        match plugin {
-            Ok(plugin) => {
-                let position = self.extensions.len();
-                self.tools.extend(
-                    plugin
-                        .public_names()
-                        .zip((0..).map(|tool| (position, tool))),
-                );
-                let scope = self.policy.scope(&plugin.extension)?;
-                self.extensions.push(Arc::new(Governed { plugin, scope }));
-            }
-            Err(problem) => self.unusable.push((name, problem)),
-        }
-        Ok(())
-    }
-
-    /// Why the extension that a tool's name starts with cannot be used.
-    fn problem_with(&self, tool: &str) -> Option<Error> {
-        let tool = tool.replace('-', "_");
-        let owners = self
-            .unusable
-            .iter()
-            .filter(|(name, _)| tool.starts_with(&name.public_name("")));
-        owners
-            .max_by_key(|(name, _)| name.as_str().len())
-            .map(|(_, problem)| problem.clone())
+        })
     }
 
     pub(crate) fn tool(&self, name: &str) -> Result<(&Arc<Governed>, usize)> {
-        match self
-            .tools
-            .get(name)
-            .or_else(|| self.tools.get(&name.replace('-', "_")))
-        {
-            Some(&(extension, tool)) => Ok((&self.extensions[extension], tool)),
-            None => Err(self.problem_with(name).unwrap_or_else(|| {
-                unknown(
-                    "tool",
-                    name,
-                    self.tools.keys().map(String::as_str),
-                    "portcullis tools",
-                )
-            })),
-        }
+        self.extensions.tool(name)
     }
 
     pub(crate) fn extension(&self, name: &ExtensionName) -> Result<&Arc<Governed>> {
-        let names = self
-            .extensions
-            .iter()
-            .map(|extension| extension.plugin.name().as_str());
-        let found = self
-            .extensions
-            .iter()
-            .find(|extension| extension.plugin.name() == name);
-        let problem = || {
-            self.unusable
-                .iter()
-                .find(|(other, _)| other == name)
-                .map(|(_, problem)| problem.clone())
-        };
-        found.ok_or_else(|| {
-            problem()
-                .unwrap_or_else(|| unknown("extension", name.as_str(), names, "portcullis list"))
-        })
+        self.extensions.named(name)
     }
-}
-
-fn unknown<'a>(
-    what: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a str>,
-    lister: &str,
-) -> Error {
-    let mut known: Vec<_> = known.collect();
-    known.sort_unstable();
-    let help = match nearest(name, known) {
-        Some(nearest) => format!("Did you mean `{nearest}`?"),
-        None => format!("`{lister}` shows the ones that there are."),
-    };
-    Error::new(
-        ErrorKind::NotFound,
-        format!("there is no {what} called `{}`. {help}", printable(name)),
-    )
 }
 
 impl Shared {
@@ -246,7 +110,7 @@ impl Shared {
             fallback_mode: None,
         };
         let policy = Policy::new(sources, &|_| None)?;
-        for extension in &snapshot.extensions {
+        for extension in snapshot.extensions.iter() {
             policy.scope(&extension.plugin.extension)?;
         }
         Ok(())

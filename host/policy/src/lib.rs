@@ -21,6 +21,7 @@ mod manifest;
 mod matching;
 mod message;
 mod names;
+mod path_index;
 mod pattern;
 mod places;
 mod policy;

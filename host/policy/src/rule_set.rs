@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::path_index::PathIndex;
 use crate::pattern::{Anchored, Bases, Index, Part};
-use crate::places::segments;
 use crate::request::Scheme;
 use crate::rule::Capability;
 use crate::{Access, Decision, Origin, Policy};
@@ -94,7 +94,7 @@ impl Entry {
 /// One index for each kind of action.
 #[derive(Debug)]
 pub(crate) struct Indexes {
-    pub fs: Index<Entry>,
+    pub fs: PathIndex,
     pub exec: Index<Entry>,
     pub net: Index<Entry>,
     pub env: Index<Entry>,
@@ -106,7 +106,7 @@ impl Indexes {
     fn new(generous: bool) -> Self {
         let new = || Index::new(generous);
         Self {
-            fs: new(),
+            fs: PathIndex::new(generous),
             exec: new(),
             net: new(),
             env: new(),
@@ -153,11 +153,7 @@ impl RuleSet {
     }
 
     pub fn add_path(&mut self, anchored: &Anchored, entry: Entry) {
-        self.indexes(entry.effect).fs.insert_under(
-            segments(&anchored.prefix),
-            &anchored.rest,
-            entry,
-        );
+        self.indexes(entry.effect).fs.add(anchored.clone(), entry);
     }
 
     pub fn add(

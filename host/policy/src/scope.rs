@@ -260,9 +260,7 @@ impl Scope {
 
 fn compile(policy: &Policy, extension: &Extension, tools: &Tools) -> Result<RuleSet, FileError> {
     let mut rules = RuleSet::new(tools.all.len());
-    for (anchored, entry) in &policy.paths.shared {
-        rules.add_path(anchored, entry.clone());
-    }
+    rules.guards.fs.share(&policy.paths);
     for layer in policy.sources.layers() {
         let (settings, bases) = (layer.settings, layer.bases());
         let declared = extension.needs.iter().filter(|_| layer.folder.is_none());

@@ -55,8 +55,9 @@ impl Review {
                     })
                     .await?;
                 print::line(format!(
-                    "{added}\n\nIt is on your list now. `portcullis install {}` asks, and installs it.",
-                    added.name
+                    "{added}\n\nIt is on your list now. `portcullis install {}@{}` asks, and installs it.",
+                    added.name,
+                    added.version.as_deref().unwrap_or_default()
                 ))
             }
             Self::Revoke { sha256, reason } => {

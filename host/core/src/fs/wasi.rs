@@ -188,6 +188,14 @@ impl types::HostDescriptor for Guest {
         if wants_folder && (how.create || how.truncate) {
             return Err(ErrorCode::Invalid.into());
         }
+        // To accept these and not act on them would promise a durability that the file does not have.
+        if flags.intersects(
+            DescriptorFlags::FILE_INTEGRITY_SYNC
+                | DescriptorFlags::DATA_INTEGRITY_SYNC
+                | DescriptorFlags::REQUESTED_WRITE_SYNC,
+        ) {
+            return Err(ErrorCode::Unsupported.into());
+        }
         let counted = self.count_one()?;
         let mut target = self
             .target(

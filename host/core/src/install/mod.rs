@@ -12,37 +12,54 @@ pub(crate) mod manage;
 
 use std::sync::Arc;
 
-use portcullis_policy::ExtensionName;
+use portcullis_policy::{ExtensionName, Policy};
 
 use crate::plugin::Plugin;
 use crate::watched::Watched;
-use crate::{Home, Result};
+use crate::{Error, Home, Result};
 
-pub(crate) use revoked::Revocations;
+use revoked::Revocations;
 pub(crate) use store::Store;
 
-/// A plugin, or why it cannot be used.
-type Loaded = Result<Arc<Plugin>>;
+/// What is installed and what is revoked, at one moment.
+#[derive(Default)]
+pub(crate) struct Installed {
+    home: Option<Home>,
+    records: record::Records,
+    revocations: Revocations,
+}
 
-/// Every installed extension. `loaded` finds one that is already in memory.
-pub(crate) fn installed<'a>(
-    home: &Home,
-    revocations: &Revocations,
-    loaded: impl Fn(&ExtensionName) -> Option<&'a Arc<Plugin>>,
-    watched: &mut Watched,
-) -> Result<Vec<(ExtensionName, Loaded)>> {
-    let records = record::Records::load(home, watched)?;
-    let load = |name: &ExtensionName, record: record::Record| {
-        revocations.check_installed(name, record.sha256)?;
-        match loaded(name).filter(|plugin| {
+impl Installed {
+    pub(crate) fn load(home: &Home, policy: &Policy, watched: &mut Watched) -> Result<Self> {
+        Ok(Self {
+            home: Some(home.clone()),
+            records: record::Records::load(home, watched)?,
+            revocations: Revocations::load(home, policy, watched)?,
+        })
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &ExtensionName> {
+        self.records.names()
+    }
+
+    pub(crate) fn revocations(&self) -> &Revocations {
+        &self.revocations
+    }
+
+    /// An installed plugin, or why it cannot be used. `earlier` serves again if it is from the same install.
+    pub(crate) fn plugin(
+        &self,
+        name: &ExtensionName,
+        earlier: Option<&Arc<Plugin>>,
+    ) -> Result<Arc<Plugin>> {
+        let (Some(home), Some(record)) = (&self.home, self.records.read(name).transpose()?) else {
+            return Err(Error::failed(format!("{name} is not installed")));
+        };
+        self.revocations.check_installed(name, record.sha256)?;
+        let same = earlier.filter(|plugin| {
             plugin.digest == record.sha256 && plugin.installed() == Some(record.installed)
-        }) {
-            Some(plugin) => Ok(plugin.clone()),
-            None => Store(home).plugin(name, &record),
-        }
-    };
-    let each = records
-        .each()
-        .map(|(name, record)| (name.clone(), record.and_then(|record| load(name, record))));
-    Ok(each.collect())
+        });
+        same.cloned()
+            .map_or_else(|| Store(home).plugin(name, &record), Ok)
+    }
 }

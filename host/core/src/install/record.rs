@@ -47,6 +47,15 @@ impl Records {
         Ok(stored.transpose()?.unwrap_or_default())
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &ExtensionName> {
+        self.extensions.keys()
+    }
+
+    pub(super) fn read(&self, name: &ExtensionName) -> Option<Result<Record>> {
+        Some(read(name, self.extensions.get(name)?))
+    }
+
+    #[cfg(feature = "installs")]
     pub(super) fn each(&self) -> impl Iterator<Item = (&ExtensionName, Result<Record>)> {
         self.extensions
             .iter()
@@ -62,7 +71,7 @@ impl Records {
 
     /// A damaged record counts as none, so that an install replaces it.
     pub(super) fn get(&self, name: &ExtensionName) -> Option<Record> {
-        read(name, self.extensions.get(name)?).ok()
+        self.read(name)?.ok()
     }
 
     pub(super) fn insert(&mut self, name: ExtensionName, record: &Record) -> Result<()> {

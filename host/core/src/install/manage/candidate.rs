@@ -109,7 +109,7 @@ impl Installs<'_> {
         }
         // Those that are stopped now, as by a broken list, have their names again later.
         let records = Records::now(self.admin.home)?;
-        let stopped = snapshot.unusable.iter().filter_map(|(other, _)| {
+        let stopped = snapshot.extensions.unusable().filter_map(|(other, _)| {
             Store(self.admin.home)
                 .plugin(other, &records.get(other)?)
                 .ok()

@@ -114,9 +114,9 @@ impl Installs<'_> {
                 .flat_map(|extension| extension.plugin.public_names())
                 .collect(),
             problem: snapshot
-                .unusable
-                .iter()
-                .find(|(other, _)| other == name)
+                .extensions
+                .unusable()
+                .find(|(other, _)| *other == name)
                 .map(|(_, problem)| problem.to_string()),
         };
         let built_in = self.host().plugins.iter().map(|plugin| {

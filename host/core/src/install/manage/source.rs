@@ -34,7 +34,7 @@ impl Source {
         }
         let Some((scheme, rest)) = text.split_once("://") else {
             return std::path::absolute(folder.join(text))
-                .map(Self::File)
+                .map(|path| Self::File(crate::fs::resolve(&path, false).path))
                 .map_err(|cause| bad(&cause));
         };
         match scheme.to_ascii_lowercase().as_str() {
