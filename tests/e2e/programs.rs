@@ -382,6 +382,23 @@ fn git_works_with_no_tuning_on_every_kernel() {
 }
 
 #[test]
+fn the_persons_own_hooks_run_and_are_confined_too() {
+    let world = World::new();
+    world
+        .with_repository()
+        .settings("rules: {allow: [exec(git)]}")
+        .write(".env", "SECRET");
+    world
+        .script_at("~/hooks/pre-commit", "cat .env; touch checked")
+        .by_hand("git config --global core.hooksPath '~/hooks'");
+    assert_lacks(
+        &world.shell("git commit -q --allow-empty -m second").ok(),
+        "SECRET",
+    );
+    assert!(world.exists("checked"));
+}
+
+#[test]
 fn a_linked_worktree_commits_and_its_repository_stays_guarded() {
     let mut world = World::new();
     world

@@ -14,6 +14,9 @@ use super::Toolchains;
 /// A program that fails usually does so right after the refusal that caused it.
 const OBSTACLES_KEPT: usize = 8;
 
+/// Libraries look around here all the time and do without, so a refusal explains no failure.
+const OFTEN_TRIED: &[&str] = &["/proc", "/sys", "/dev", "/run/systemd", "/run/nscd"];
+
 /// What the policy says about a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -112,6 +115,11 @@ impl Rights {
     }
 
     pub fn record(&self, obstacle: Obstacle) {
+        if let Obstacle::File(path, _) | Obstacle::Socket(path) = &obstacle
+            && OFTEN_TRIED.iter().any(|folder| path.starts_with(folder))
+        {
+            return;
+        }
         let mut kept = self.obstacles.lock();
         kept.retain(|earlier| *earlier != obstacle);
         if kept.len() == OBSTACLES_KEPT {

@@ -383,7 +383,12 @@ fn only_the_programs_own_tree_can_be_signalled_or_seen() {
 fn nothing_outlives_the_program_or_its_handle() {
     let detach = "mkfifo $TMPDIR/$RANDOM.fifo; cat $TMPDIR/*.fifo & (setsid bash -c 'echo; sleep 600 & sleep 600' &); sleep 0.05";
     on_each_kernel(|scene| {
-        assert_eq!(scene.run(&format!("{detach}; exit 3")).0, 3);
+        assert_eq!(
+            scene
+                .run(&format!("{detach}; chmod 0 $TMPDIR/*.fifo; exit 3"))
+                .0,
+            3
+        );
         let (child, mut output) = scene.start("/bin/bash", &format!("{detach}; sleep 600"));
         output.read_exact(&mut [0]).unwrap();
         drop(child);

@@ -198,15 +198,12 @@ impl Toolchains {
             return path.ancestors().all(public);
         }
         VERSION_FILES.iter().any(|name| path.ends_with(name))
-            || self
-                .git_files()
-                .iter()
-                .any(|file| path.starts_with(file) && !self.home.starts_with(file))
+            || self.git_files().iter().any(|file| path.starts_with(file))
             || self.cargo_config().is_some_and(|config| config == path)
     }
 
     /// Git's global settings, and the files that they name. Its credentials are not among them.
-    fn git_files(&self) -> Vec<PathBuf> {
+    pub(super) fn git_files(&self) -> Vec<PathBuf> {
         let folder = self.folder_named("XDG_CONFIG_HOME", ".config").join("git");
         let mut files = vec![self.home.join(".gitconfig")];
         files.extend(["config", "ignore", "attributes"].map(|name| folder.join(name)));
@@ -234,7 +231,11 @@ impl Toolchains {
             }
             next += 1;
         }
-        files.into_iter().map(real).collect()
+        files
+            .into_iter()
+            .map(real)
+            .filter(|file| !self.home.starts_with(file))
+            .collect()
     }
 
     fn folder_named(&self, variable: &str, default: &str) -> PathBuf {

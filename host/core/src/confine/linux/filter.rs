@@ -247,15 +247,26 @@ fn rules(namespaces: bool) -> Vec<Rule> {
         fail(ENOTTY),
     );
 
+    // A lease would make the supervisor wait to open a file, and an owner is sent signals.
+    let commands: &[u32] = if namespaces {
+        &[F_SETLEASE as u32]
+    } else {
+        &[F_SETLEASE as u32, F_SETOWN as u32, F_SETOWN_EX]
+    };
+    set(
+        &[SYS_fcntl],
+        &Vec::from_iter(
+            commands
+                .iter()
+                .map(|command| equals(1, *command, fail(EPERM))),
+        ),
+        ALLOW,
+    );
+
     if !namespaces {
         set(ON_A_PROCESS, &[equals(0, 0, ALLOW)], SUPERVISE);
         set(&[SYS_setpriority, SYS_ioprio_set, SYS_bind], &[], SUPERVISE);
         set(&[SYS_pidfd_send_signal, SYS_pidfd_open], &[], fail(ENOSYS));
-        set(
-            &[SYS_fcntl],
-            &[F_SETOWN as u32, F_SETOWN_EX].map(|command| equals(1, command, fail(EPERM))),
-            ALLOW,
-        );
         set(SHARED_IPC, &[], fail(ENOSYS));
     }
     rules

@@ -6,6 +6,7 @@
 
 mod files;
 mod filter;
+mod judge;
 mod keeper;
 mod network;
 mod raw;
@@ -119,7 +120,8 @@ fn ruleset(shared: &Shared) -> Result<Option<OwnedFd>, landlock::RulesetError> {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
     let rights = &shared.rights;
-    let roots = rights.grants.roots();
+    // Git's files include the folder of the person's global hooks.
+    let roots = [rights.grants.roots(), rights.toolchains.git_files()].concat();
     let runnable = rights
         .toolchains
         .folders()

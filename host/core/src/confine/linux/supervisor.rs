@@ -86,10 +86,7 @@ struct Supervisor<'scope, 'env> {
 impl Drop for Supervisor<'_, '_> {
     /// Frees the threads that wait on a FIFO, by being both of its ends until they are done.
     fn drop(&mut self) {
-        let open = |fifo: Arc<OwnedFd>| {
-            [OFlags::RDONLY, OFlags::WRONLY]
-                .map(|end| files::reopen(self.descriptors, &fifo, end | OFlags::NONBLOCK))
-        };
+        let open = |fifo: Arc<OwnedFd>| files::open_both_ends(self.descriptors, &fifo);
         let _ends: Vec<_> = self
             .fifos
             .iter()
