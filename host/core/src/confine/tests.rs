@@ -151,6 +151,12 @@ fn ordinary_file_work_behaves_as_it_does_unconfined() {
 }
 
 #[test]
+fn the_end_of_a_background_job_interrupts_no_file_call() {
+    let script = "i=0; while [ $i -lt 100 ]; do /bin/true & true & set -- ap*; [ $1 = app ] || echo missed; i=$((i+1)); done; wait";
+    on_each_kernel(|scene| assert_eq!(scene.prints(&format!("sh -c '{script}'")), ""));
+}
+
+#[test]
 fn closed_and_ungranted_files_cannot_be_read() {
     on_each_kernel(|scene| {
         scene.refuses(&[

@@ -63,6 +63,7 @@ impl Call {
             (Decision::Ask, By::Mode) => {
                 "no rule allows it, and a program cannot be asked about a file".into()
             }
+            (Decision::Ask, _) => format!("a program cannot be asked, and this is {}", why.reason),
             _ => why.reason,
         };
         let remedy = why

@@ -247,6 +247,11 @@ fn rules(namespaces: bool) -> Vec<Rule> {
         fail(ENOTTY),
     );
 
+    set(
+        &[SYS_rt_sigaction],
+        &[equals(1, 0, ALLOW), equals(0, SIGCHLD as u32, SUPERVISE)],
+        ALLOW,
+    );
     // A lease would make the supervisor wait to open a file, and an owner is sent signals.
     let commands: &[u32] = if namespaces {
         &[F_SETLEASE as u32]

@@ -140,6 +140,16 @@ impl<'a> Request<'a> {
 
     /// Fills `buffer` from the caller's memory. Everything is judged and done on such a copy.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.copy(libc::SYS_process_vm_readv, address, buffer)
+    }
+
+    /// Changes the caller's memory.
+    pub fn write(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.still_waiting()?;
+        self.copy(libc::SYS_process_vm_writev, address, buffer)
+    }
+
+    fn copy(&self, direction: c_long, address: u64, buffer: &mut [u8]) -> Result<()> {
         let local = libc::iovec {
             iov_base: buffer.as_mut_ptr().cast(),
             iov_len: buffer.len(),
@@ -155,8 +165,8 @@ impl<'a> Request<'a> {
             &raw const remote as usize,
             1,
         ];
-        // SAFETY: the kernel writes only to `buffer`, up to its length.
-        let copied = unsafe { raw::syscall(libc::SYS_process_vm_readv, args) }?;
+        // SAFETY: of our memory the kernel uses only `buffer`, up to its length.
+        let copied = unsafe { raw::syscall(direction, args) }?;
         if copied < buffer.len() {
             return Err(Errno::FAULT);
         }

@@ -175,6 +175,11 @@ impl<'env> Supervisor<'_, 'env> {
             }
             SYS_utimensat => files.set_times(&flagged(0, 3)?, follows(3), &times(&request)?),
             SYS_socket => return shared.network.socket(&request).map(Some),
+            SYS_rt_sigaction => {
+                // If its memory cannot be changed, the handler is installed as it is.
+                let _ = restart_after_handler(&request);
+                return Ok(Some(Answer::Proceed));
+            }
             SYS_bind => return shared.network.bind(&shared.rights, &request).map(Some),
             SYS_listen => shared
                 .network
@@ -324,6 +329,18 @@ fn place(
             .transpose()?,
         path,
     })
+}
+
+/// Adds `SA_RESTART` to a SIGCHLD handler. A call that waits for us can be interrupted, which no program expects of
+/// `open` or `mkdir`: in `dash`, a glob would match nothing whenever a background job ended.
+fn restart_after_handler(request: &Request) -> Result<()> {
+    let flags_at = request.args[1].wrapping_add(size_of::<sighandler_t>() as u64);
+    let mut flags = [0; size_of::<u64>()];
+    request.read(flags_at, &mut flags)?;
+    request.write(
+        flags_at,
+        &mut (u64::from_ne_bytes(flags) | SA_RESTART as u64).to_ne_bytes(),
+    )
 }
 
 fn times(request: &Request) -> Result<Timestamps> {
