@@ -1,7 +1,12 @@
 # The list that ships with the host. `cargo xtask bundle` writes `serial` and `entries`.
 version: 1
-serial: 2
+serial: 3
 entries:
+- name: api
+  version: 0.1.0
+  kind: component
+  source: bundled:api
+  sha256: ca19952fe6da1ddc5863b3c3cc731c1d1abfa88853b76faf22cf3b7d46a9cf5f
 - name: fetch
   version: 0.1.0
   kind: component

@@ -1,5 +1,6 @@
 //! Tests of the real program and library, with real components, in temporary homes.
 
+mod api;
 mod asking;
 mod audit;
 mod commands;

@@ -15,7 +15,7 @@ pub use crate::component::pack;
 pub use crate::home::replace_file;
 #[cfg(feature = "installs")]
 pub use crate::install::manage::{
-    InspectedTool, Inspection, Installs, Listed, NewReview, Outcome, Reviewed, Wanted,
+    InspectedTool, Inspection, Installs, Listed, NewApi, NewReview, Outcome, Reviewed, Wanted,
 };
 pub use crate::settings_files::{OverlayFile, SettingsEditor};
 use crate::snapshot::Snapshot;

@@ -38,7 +38,7 @@ pub(crate) const REVIEWED_LIST: &[u8] = include_bytes!("../bundled/reviewed.yaml
 /// The bytes behind `source: bundled:NAME`.
 #[cfg(feature = "installs")]
 pub(crate) fn on_the_list(name: &str) -> Option<&'static [u8]> {
-    static INSTALLABLE: &[(&str, &[u8], &[u8; 32])] = &[bundled!("git")];
+    static INSTALLABLE: &[(&str, &[u8], &[u8; 32])] = &[bundled!("git"), bundled!("api")];
     let found = BUILT_IN
         .iter()
         .chain(INSTALLABLE)

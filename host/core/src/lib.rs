@@ -27,6 +27,7 @@
 )]
 
 pub mod admin;
+mod api;
 mod approvals;
 mod attend;
 mod audit;

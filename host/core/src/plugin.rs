@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use portcullis_policy::{Digest, Extension, ExtensionName};
 use tokio::sync::OnceCell;
 
+use crate::api::Api;
 use crate::component::{Description, adapt, describe};
 use crate::home::replace_file;
 use crate::install::Store;
@@ -31,6 +32,8 @@ pub(crate) struct Plugin {
     pub(crate) description: Description,
     /// What the policy knows of it. Its tools are in the order of the description's.
     pub(crate) extension: Extension,
+    /// The API that `api add` set it up for.
+    pub(crate) api: Option<Api>,
     pub(crate) code: OnceCell<Code>,
     wasm: Wasm,
 }
@@ -61,6 +64,7 @@ impl Plugin {
             digest,
             description,
             extension,
+            api: None,
             code: OnceCell::new(),
             wasm,
         })

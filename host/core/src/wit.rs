@@ -6,6 +6,7 @@ wasmtime::component::bindgen!({
     imports: {
         "portcullis:host/policy.request": async,
         "portcullis:host/policy.allowed": async,
+        "portcullis:host/api.routes": async,
         "portcullis:host/exec": async,
         "portcullis:host/state": async,
     },

@@ -1,6 +1,8 @@
 //! The routes of an HTTP API, and the resource that each belongs to.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -17,43 +19,60 @@ struct Route {
 }
 
 /// Matches a real path to its route, in a time that does not depend on how many there are.
-#[derive(Debug)]
 pub struct Routes {
     /// Absent if the base is not an HTTP URL, and then nothing matches.
     base: Option<NetAction>,
+    table: LazyLock<Table, Box<dyn FnOnce() -> Table + Send>>,
+}
+
+struct Table {
     index: Index<Route>,
     resources: BTreeSet<String>,
 }
 
-impl Routes {
-    /// The routes under `base`, from templates such as `/v1/customers/{customer}`.
-    pub fn new(base: &Url, templates: impl IntoIterator<Item = String>) -> Self {
+impl Table {
+    fn new(prefix: &[Vec<u8>], templates: Vec<String>) -> Self {
         let (mut index, mut resources) = (Index::new(false), BTreeSet::new());
-        let prefix = decoded_segments(base.path());
         for template in templates {
-            let path = template.split(['?', '#']).next().unwrap_or("");
-            let parts: Vec<Part> = path
-                .split('/')
-                .filter(|name| !name.is_empty())
-                .map(parse_segment)
-                .collect();
-            let fixed: Vec<&str> = parts
-                .iter()
-                .filter_map(Part::text)
-                .filter(|name| !is_version(name))
-                .collect();
+            let parts = parse_template(&template);
             let route = Route {
-                resource: fixed.join("."),
+                resource: resource_name(&parts),
                 rank: parts.iter().map(rank).collect(),
             };
             resources.insert(route.resource.clone());
             index.insert_under(prefix.iter().map(Vec::as_slice), &parts, route);
         }
+        Self { index, resources }
+    }
+}
+
+impl fmt::Debug for Routes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Routes")
+            .field("base", &self.base)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Routes {
+    /// The routes under `base`, from templates such as `/v1/customers/{customer}`.
+    pub fn new(base: &Url, templates: impl IntoIterator<Item = String>) -> Self {
+        let templates = Vec::from_iter(templates);
+        Self::lazy(base, || templates)
+    }
+
+    /// Like [`new`](Self::new), but gets the templates only when a resource rule first needs them.
+    pub fn lazy(base: &Url, templates: impl FnOnce() -> Vec<String> + Send + 'static) -> Self {
+        let prefix = decoded_segments(base.path());
         Self {
             base: NetAction::request("GET", base.as_str()).ok(),
-            index,
-            resources,
+            table: LazyLock::new(Box::new(move || Table::new(&prefix, templates()))),
         }
+    }
+
+    /// The resource that a template belongs to.
+    pub fn resource_of(template: &str) -> String {
+        resource_name(&parse_template(template))
     }
 
     /// The resource of the route that `request` is for, such as `customers.search`.
@@ -67,12 +86,13 @@ impl Routes {
 
     /// Every resource, in order.
     pub fn resources(&self) -> impl Iterator<Item = &str> {
-        self.resources.iter().map(String::as_str)
+        self.table.resources.iter().map(String::as_str)
     }
 
     pub(crate) fn resource_at(&self, segments: &[Vec<u8>]) -> Option<&str> {
         let mut best: Option<&Route> = None;
-        self.index
+        self.table
+            .index
             .visit(segments.iter().map(Vec::as_slice), |route| {
                 if best.is_none_or(|best| {
                     (&route.rank, &route.resource) > (&best.rank, &best.resource)
@@ -82,6 +102,22 @@ impl Routes {
             });
         best.map(|route| route.resource.as_str())
     }
+}
+
+fn parse_template(template: &str) -> Vec<Part> {
+    let path = template.split(['?', '#']).next().unwrap_or("");
+    path.split('/')
+        .filter(|name| !name.is_empty())
+        .map(parse_segment)
+        .collect()
+}
+
+fn resource_name(parts: &[Part]) -> String {
+    let fixed = parts
+        .iter()
+        .filter_map(Part::text)
+        .filter(|name| !is_version(name));
+    fixed.collect::<Vec<_>>().join(".")
 }
 
 fn parse_segment(segment: &str) -> Part {

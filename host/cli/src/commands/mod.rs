@@ -1,5 +1,6 @@
 //! The command line, and one module for each command.
 
+mod api;
 mod approvals;
 mod audit;
 mod auto;
@@ -91,6 +92,9 @@ enum Command {
     Inspect(installed::Inspect),
     /// Check that every installed file is intact and not revoked
     Verify,
+    /// Turn an OpenAPI spec into an extension
+    #[command(subcommand)]
+    Api(api::Api),
     /// Embed a plugin's manifest and docs in its component
     Pack(pack::Pack),
 }
@@ -129,6 +133,7 @@ impl CommandLine {
             Command::List(command) => command.run(host.build()?.admin()?),
             Command::Inspect(command) => command.run(host.build()?.admin()?).await,
             Command::Verify => installed::verify(host.build()?.admin()?).await,
+            Command::Api(command) => command.run(host.build()?.admin()?).await,
             Command::Pack(command) => command.run(),
         }
     }

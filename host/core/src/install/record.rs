@@ -29,6 +29,8 @@ pub(super) struct Record {
     /// Earlier versions that are still in the store, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) earlier: Vec<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) api: Option<crate::api::Api>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

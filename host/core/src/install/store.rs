@@ -63,7 +63,7 @@ impl Store<'_> {
             Kind::Component => self.description(name, record.sha256)?,
             Kind::Native => return Err(no_native(name)),
         };
-        Ok(Plugin::new(
+        let plugin = Plugin::new(
             name.clone(),
             record.sha256,
             description,
@@ -71,7 +71,11 @@ impl Store<'_> {
                 home: self.0.clone(),
                 since: record.installed,
             },
-        ))
+        );
+        match &record.api {
+            Some(api) => api.set_up(plugin, self.0),
+            None => Ok(plugin),
+        }
     }
 
     pub(super) fn description(self, name: &ExtensionName, digest: Digest) -> Result<Description> {
@@ -103,6 +107,18 @@ impl Store<'_> {
 
     pub(super) fn add(
         self,
+        permit: &super::manage::InstallPermit,
+        name: &ExtensionName,
+        digest: Digest,
+        bytes: &[u8],
+    ) -> Result<()> {
+        self.put(permit, name, digest, bytes)?;
+        self.description(name, digest).map(drop)
+    }
+
+    /// Stores bytes of any kind.
+    pub(super) fn put(
+        self,
         _: &super::manage::InstallPermit,
         name: &ExtensionName,
         digest: Digest,
@@ -114,7 +130,7 @@ impl Store<'_> {
             let _ = std::fs::remove_file(self.file(digest));
             replace_file(&self.file(digest), bytes)?;
         }
-        self.description(name, digest).map(drop)
+        Ok(())
     }
 
     /// Deletes what no record names, which includes all that an interrupted install left. The caller holds the lock.
@@ -131,7 +147,15 @@ impl Store<'_> {
         };
         let kept: std::collections::HashSet<_> = records
             .iter()
-            .flat_map(|record| record.earlier.iter().chain([&record.sha256]))
+            .flat_map(|record| {
+                let routes = record.api.iter().flat_map(crate::api::Api::files);
+                record
+                    .earlier
+                    .iter()
+                    .copied()
+                    .chain([record.sha256])
+                    .chain(routes)
+            })
             .collect();
         let files = |folder| {
             std::fs::read_dir(self.0.join(folder))

@@ -14,6 +14,7 @@ const MAX_ACTIONS: usize = 10_000;
 
 pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     types::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+    crate::wit::api::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     policy::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     state::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
     log::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)

@@ -58,7 +58,10 @@ impl Installs<'_> {
                 "Nothing was installed.",
             ));
         }
-        let plugin = self.examine(name.clone(), actual, bytes)?;
+        let mut plugin = self.examine(name.clone(), actual, bytes)?;
+        if let Some(setup) = &entry.api {
+            plugin = setup.api.set_up(plugin, self.admin.home)?;
+        }
         self.check_fit(&plugin)?;
         Ok(Candidate {
             entry: entry.clone(),

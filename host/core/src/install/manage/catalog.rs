@@ -67,6 +67,8 @@ pub struct Reviewed {
     source: String,
     #[serde(skip)]
     pub(super) list: Location,
+    #[serde(skip)]
+    pub(super) api: Option<std::sync::Arc<super::api::Setup>>,
 }
 
 impl Reviewed {
@@ -121,6 +123,7 @@ impl Installs<'_> {
                 reviewed,
                 source,
                 list: location.clone(),
+                api: None,
             };
             entries.extend(list.entries.into_iter().map(reviewed));
         }

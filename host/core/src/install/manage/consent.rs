@@ -1,7 +1,7 @@
 //! Asking about an install. No mode, rule or flag is consulted here, so none can skip the question.
 
 use jiff::Timestamp;
-use portcullis_policy::{Decision, Digest, ExtensionName, printable};
+use portcullis_policy::{Decision, Digest, ExtensionName, Rule, printable};
 
 use super::candidate::Candidate;
 use super::catalog::Catalog;
@@ -35,14 +35,17 @@ impl Installs<'_> {
         question.tool = "install".to_owned();
         question.project = printable(&self.admin.project().to_string_lossy()).into_owned();
         question.install = Some(*sha256);
-        question.key = Digest::of(
-            format!(
-                "install {name} {sha256} {:?}",
-                candidate.plugin.extension.needs
-            )
-            .as_bytes(),
-        )
-        .to_string();
+        let setup = candidate
+            .entry
+            .api
+            .as_ref()
+            .map(|setup| format!("{:?}{}", setup.api, setup.wording()));
+        question.key = key(
+            name,
+            *sha256,
+            &candidate.plugin.extension.needs,
+            &setup.unwrap_or_default(),
+        );
         question
     }
 
@@ -113,7 +116,7 @@ impl Installs<'_> {
         let _ = audit(Decision::Ask, "install");
         let (answer, by) = tokio::select! {
             biased;
-            answered = self.answer(&mut turn, &mut question, candidate.entry.sha256) => answered?,
+            answered = self.answer(&mut turn, &mut question, &candidate.entry) => answered?,
             (question, silence) = desk.attend(self.host(), self.approver, |_| true) => return Err(unanswered(&question, silence, candidate)),
         };
         if answer == Answer::Deny {
@@ -139,12 +142,19 @@ impl Installs<'_> {
         &self,
         turn: &mut Turn<'_>,
         question: &mut Question,
-        sha256: Digest,
+        entry: &Reviewed,
     ) -> Result<(Answer, &'static str)> {
-        let approvals = self.admin.approvals;
+        let (approvals, sha256) = (self.admin.approvals, entry.sha256);
+        let mut keys = vec![question.key.clone()];
+        if entry.api.is_some() {
+            // Ahead of time there is only the plugin's own entry to say yes to, whose question says what that covers.
+            keys.push(key(&Wanted::api_plugin()?.name, sha256, &[], ""));
+        }
         loop {
-            if approvals.take_approval(&question.key)? {
-                return Ok((Answer::Once, "answer"));
+            for key in &keys {
+                if approvals.take_approval(key)? {
+                    return Ok((Answer::Once, "answer"));
+                }
             }
             if approvals.draw_for_install(sha256, &question.key)? {
                 return Ok((Answer::Once, "auto"));
@@ -165,6 +175,11 @@ impl Catalog {
             .filter(|entry| entry.sha256 == sha256 && names.insert(&entry.name))
             .collect()
     }
+}
+
+/// What an answer is an answer to.
+fn key(name: &ExtensionName, sha256: Digest, needs: &[Rule], setup: &str) -> String {
+    Digest::of(format!("install {name} {sha256} {needs:?}{setup}").as_bytes()).to_string()
 }
 
 fn unanswered(question: &Question, silence: Silence, candidate: &Candidate) -> Error {

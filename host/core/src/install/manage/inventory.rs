@@ -200,7 +200,12 @@ impl Installs<'_> {
             .map(|(name, record)| {
                 (
                     name.clone(),
-                    record.and_then(|record| check(name, record.sha256)),
+                    record.and_then(|record| {
+                        check(name, record.sha256)?;
+                        record
+                            .api
+                            .map_or(Ok(()), |api| api.verify(self.admin.home, name))
+                    }),
                 )
             })
             .collect())

@@ -2,6 +2,7 @@
 //!
 //! An install goes: find the reviewed entry, fetch it into memory, verify and inspect it, ask, compile, switch.
 
+mod api;
 mod candidate;
 mod catalog;
 mod consent;
@@ -14,6 +15,7 @@ mod source;
 mod steps;
 mod wording;
 
+pub use api::NewApi;
 pub use catalog::{Reviewed, Wanted};
 pub(super) use consent::InstallPermit;
 pub use inventory::{InspectedTool, Inspection, Listed};

@@ -25,8 +25,13 @@ impl Installs<'_> {
     /// Fetches and verifies an entry, asks the person, and installs it. Until then, any older version goes on working.
     pub async fn install(&self, entry: &Reviewed) -> Result<Outcome> {
         let (home, name) = (self.admin.home, &entry.name);
-        let is_same =
-            |record: Record| record.sha256 == entry.sha256 && record.version == entry.version;
+        let is_same = |record: Record| {
+            let same_api = match (&entry.api, &record.api) {
+                (Some(setup), Some(api)) => setup.is_in_place(Store(home), name, api),
+                (setup, api) => setup.is_none() && api.is_none(),
+            };
+            record.sha256 == entry.sha256 && record.version == entry.version && same_api
+        };
         let is_built_in = self
             .host()
             .plugins
@@ -39,6 +44,11 @@ impl Installs<'_> {
             return Ok(Outcome::Unchanged);
         }
         let candidate = self.candidate(entry).await?;
+        if entry.api.is_none() && crate::api::is_wanted_by(&candidate.plugin.description.imports) {
+            return Err(Error::usage(format!(
+                "{name} needs a spec: install it with `portcullis api add NAME --spec FILE|URL`"
+            )));
+        }
         let permit = self.consent(&candidate).await?;
         self.compile(&candidate).await?;
         self.switch(&candidate, permit)?;
@@ -87,7 +97,11 @@ impl Installs<'_> {
                 list: entry.list.to_string(),
                 installed: Timestamp::now(),
                 earlier: earlier.filter(|digest| *digest != entry.sha256).take(KEPT_VERSIONS).collect(),
+                api: plugin.api.clone(),
             };
+            if let Some(setup) = &entry.api {
+                self.put_in_place(&permit, name, setup)?;
+            }
             Store(home).add(&permit, name, entry.sha256, &plugin.wasm()?)?;
             records.insert(name.clone(), &record)?;
             records.save(home)
@@ -110,11 +124,19 @@ impl Installs<'_> {
         }
         let update = |(name, record): (&ExtensionName, Result<Record>)| {
             let record = record?;
-            match catalog.find(&Wanted {
-                name: name.clone(),
-                version: None,
-            }) {
-                Ok(newest) if newest.version > record.version => Ok(Some(newest.clone())),
+            let newest = match &record.api {
+                Some(api) => catalog
+                    .find(&Wanted::api_plugin()?)
+                    .map(|plugin| plugin.clone().keeping(name, api.clone())),
+                None => catalog
+                    .find(&Wanted {
+                        name: name.clone(),
+                        version: None,
+                    })
+                    .cloned(),
+            };
+            match newest {
+                Ok(newest) if newest.version > record.version => Ok(Some(newest)),
                 Err(error) if error.kind() == ErrorKind::Verification => Err(error),
                 _ => catalog
                     .revocations

@@ -38,12 +38,18 @@ impl Installs<'_> {
             &candidate.entry.name,
             &candidate.entry.version,
         );
+        let api = candidate
+            .entry
+            .api
+            .as_ref()
+            .map(|setup| setup.wording())
+            .unwrap_or_default();
         let Some(record) = candidate
             .replaces
             .as_ref()
-            .filter(|record| record.sha256 != new.sha256)
+            .filter(|record| record.sha256 != new.sha256 || record.api != candidate.plugin.api)
         else {
-            return (format!("Install {name} {version}?"), new.to_string());
+            return (format!("Install {name} {version}?"), format!("{new}{api}"));
         };
         let changes = match Store(self.admin.home).plugin(name, record) {
             Ok(old) => changes(&Inspection::of(&old, None, String::new(), None), &new),
@@ -51,12 +57,13 @@ impl Installs<'_> {
         };
         let sentence = match *version > record.version {
             true => format!("Update {name} from {} to {version}?", record.version),
+            false if record.sha256 == new.sha256 => format!("Replace the routes of {name}?"),
             false => format!("Replace {name} {} with {version}?", record.version),
         };
         (
             sentence,
             format!(
-                "{new}\n{}",
+                "{new}{api}\n{}",
                 section(&format!("Changes from {}", record.version), changes)
             ),
         )
@@ -88,7 +95,12 @@ fn changes(old: &Inspection, new: &Inspection) -> Vec<String> {
             .map(|tool| format!("- tool: {tool}")),
     );
     if lines.is_empty() {
-        lines.push("new code, with the same needs and tools".to_owned());
+        let what = if old.sha256 == new.sha256 {
+            "routes"
+        } else {
+            "code"
+        };
+        lines.push(format!("new {what}, with the same needs and tools"));
     }
     lines
 }
@@ -109,6 +121,9 @@ impl fmt::Display for Inspection {
                 .try_for_each(|value| writeln!(f, "{label}: {}", printable(value)))?;
         }
         match self.needs.as_slice() {
+            [] if crate::api::is_wanted_by(&self.imports) => {
+                writeln!(f, "Needs: the one server that `portcullis api add` names.")?
+            }
             [] => writeln!(
                 f,
                 "Needs: nothing. It can only compute, until your settings grant it more."
