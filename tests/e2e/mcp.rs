@@ -1,5 +1,6 @@
 //! The MCP server on standard input and output.
 
+use std::io::Write;
 use std::process::Stdio;
 
 use rmcp::ServiceExt;
@@ -86,8 +87,45 @@ fn mistakes_and_junk_get_errors_and_the_server_goes_on() {
     );
     assert_eq!(wrong["result"]["isError"], true);
     client.send_line("not json");
+    assert_eq!(client.receive(|_| true)["error"]["code"], -32700);
     client.send_line("");
+    let oversized = client.send_call(
+        "files_create",
+        json!({"path": "b", "content": "x".repeat(33 << 20)}),
+    );
+    assert_has(&text_of(&client.response(oversized)), "limit of 32 MiB");
+    assert!(!world.exists("b"));
     assert_eq!(client.call("files_read", json!({"path": "a"})), "a");
+}
+
+#[test]
+fn a_socket_pair_serves_as_well_as_pipes() {
+    let world = World::new();
+    let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    let end = || std::os::fd::OwnedFd::from(theirs.try_clone().unwrap());
+    let mut server = world
+        .command(&["serve"])
+        .stdin(end())
+        .stdout(end())
+        .spawn()
+        .unwrap();
+    drop(theirs);
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+    write!(
+        ours,
+        "{}\r\n",
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+    )
+    .unwrap();
+    write!(
+        ours,
+        "{}",
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"})
+    )
+    .unwrap();
+    ours.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_has(&std::io::read_to_string(ours).unwrap(), "files_read");
+    assert!(server.wait().unwrap().success());
 }
 
 #[test]

@@ -52,7 +52,7 @@ async fn interrupted() {
         signal(SignalKind::terminate()),
     ) {
         (Ok(mut interrupt), Ok(mut terminate)) => {
-            drop(tokio::select! { got = interrupt.recv() => got, got = terminate.recv() => got })
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         }
         // The signals then end the process in their usual way.
         _ => std::future::pending().await,

@@ -1,6 +1,7 @@
 //! The MCP server. No tool or request here installs, grants or changes a setting.
 
 mod convert;
+mod decode;
 mod elicitation;
 mod http;
 mod progress;
