@@ -30,7 +30,16 @@ fn the_terminal_asks_one_sentence_and_does_what_was_answered() {
         .expect("Allow?")
         .enter("n")
         .exits(4);
-    insta::assert_snapshot!(denied, @"");
+    insta::assert_snapshot!(denied.replace("] \n", "]\n").trim(), @r"
+    files wants to delete src/old.rs
+      [y] Allow once
+      [r] Remember: files may read, write and delete files directly in src, in this project
+      [n] Deny
+    Allow? [y/r/n]
+    Allow? [y/r/n] n
+    Blocked: the person declined
+      action: fs(delete:./src/old.rs)
+    ");
     assert!(world.exists("src/old.rs"));
     on_terminal(&world, &delete)
         .expect("Allow?")
@@ -56,6 +65,25 @@ fn deleting_a_folder_is_one_question() {
     assert_eq!(
         (screen.matches("Allow?").count(), world.exists("d")),
         (1, false)
+    );
+}
+
+#[test]
+fn creating_a_file_with_its_folders_is_one_question() {
+    let world = World::new();
+    let screen = on_terminal(
+        &world,
+        &["call", "files_create", "path=../new/deep/a", "content=x"],
+    )
+    .expect("Allow?")
+    .enter("y")
+    .exits(0);
+    assert_eq!(
+        (
+            screen.matches("Allow?").count(),
+            world.read("~/new/deep/a").as_str()
+        ),
+        (1, "x")
     );
 }
 

@@ -64,7 +64,11 @@ fn a_refusal_names_the_rule_and_a_command_that_lifts_it() {
     let refusal = world
         .call("files_read", json!({"path": "a b*"}))
         .blocked(4, "");
-    insta::assert_snapshot!(refusal.replace(world.home.to_str().unwrap(), "~"), @"");
+    insta::assert_snapshot!(refusal.replace(world.home.to_str().unwrap(), "~"), @r"
+    Blocked: denied by the rule fs(./a*) (~/.portcullis/settings.yaml:3): Not for agents
+      action: fs(read:./a b*)
+      to allow it, the person can run: portcullis permissions revoke 'fs(./a*)'
+    ");
     world.run(&["permissions", "revoke", "fs(./a*)"]).ok();
     assert_eq!(
         world.call("files_read", json!({"path": "a b*"})).ok(),

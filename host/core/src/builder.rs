@@ -30,6 +30,7 @@ pub struct Builder {
     profile: Option<String>,
     fallback_mode: Option<Mode>,
     auto_approve: bool,
+    has_own_undo: bool,
     built_in: bool,
     concurrency: Option<u32>,
     plugins: Vec<(String, Cow<'static, [u8]>)>,
@@ -79,6 +80,14 @@ impl Builder {
     /// Says yes to the questions that only the mode raises. Ask rules, protected names and installs still ask.
     pub fn auto_approve(mut self, on: bool) -> Self {
         self.auto_approve = on;
+        self
+    }
+
+    /// Says that the application can undo changes to files itself, so the host keeps no copies.
+    ///
+    /// With neither this nor a [`home`](Self::home), changing an existing file is judged as a `delete`.
+    pub fn own_undo(mut self) -> Self {
+        self.has_own_undo = true;
         self
     }
 
@@ -169,13 +178,16 @@ impl Builder {
             .map(|yaml| Settings::parse(Path::new("settings"), yaml.as_bytes()));
         let concurrency = self.concurrency.unwrap_or(DEFAULT_CONCURRENCY);
         let log = || Some(Arc::new(AuditLog::new(home?.clone())) as Arc<dyn AuditSink>);
+        let idle = Arc::default();
         let shared = Shared {
+            idle: Arc::downgrade(&idle),
             cwd,
             project,
             settings: settings.transpose()?.map(Arc::new),
             profile: self.profile,
             fallback_mode: self.fallback_mode,
             auto_approve: self.auto_approve,
+            has_own_undo: self.has_own_undo,
             plugins,
             last_snapshot: Default::default(),
             sandbox: Sandbox::new(concurrency, self.interfaces),
@@ -185,6 +197,6 @@ impl Builder {
             approvals: home.cloned().map(Approvals::new),
             home: self.home,
         };
-        Ok(Host::new(shared, self.approver))
+        Ok(Host::new(shared, idle, self.approver))
     }
 }

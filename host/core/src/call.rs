@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use portcullis_policy::{Action, CallAction, Digest, Limits, Places, Risk};
+use portcullis_policy::{Action, CallAction, Digest, Instance, Limits, Places, Risk};
 use serde_json::{Map, Value};
 use wasmtime::component::Val;
 
@@ -107,6 +107,13 @@ impl Call {
 
     pub(crate) fn export(&self) -> &Export {
         &self.plugin().description.tools[self.tool]
+    }
+
+    /// A command runs once, whatever its manifest says.
+    pub(crate) fn reuses_instance(&self) -> bool {
+        let manifest = self.plugin().description.manifest.as_ref();
+        manifest.is_some_and(|manifest| manifest.instance == Instance::Reuse)
+            && !self.export().command
     }
 
     pub(crate) fn cost(&self) -> Option<u64> {

@@ -1,7 +1,7 @@
 //! The host: what applications and the program's front ends hold.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use portcullis_policy::{Mode, Places, Settings};
@@ -11,7 +11,7 @@ use crate::approvals::Approvals;
 use crate::attend::{Caller, Parked};
 use crate::call::Call;
 use crate::plugin::Plugin;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Idle, Sandbox};
 use crate::slots::Slots;
 use crate::snapshot::Snapshot;
 use crate::task::{Started, start};
@@ -26,10 +26,12 @@ pub(crate) struct Shared {
     pub(crate) profile: Option<String>,
     pub(crate) fallback_mode: Option<Mode>,
     pub(crate) auto_approve: bool,
+    pub(crate) has_own_undo: bool,
     /// The plugins that are part of the program.
     pub(crate) plugins: Vec<Arc<Plugin>>,
     pub(crate) last_snapshot: Mutex<Option<Arc<Snapshot>>>,
     pub(crate) sandbox: Sandbox,
+    pub(crate) idle: Weak<Idle>,
     pub(crate) slots: Slots,
     pub(crate) resolver: Option<crate::net::Resolver>,
     pub(crate) audit: Option<Arc<dyn AuditSink>>,
@@ -46,8 +48,9 @@ impl Shared {
 #[derive(Clone)]
 pub struct Host {
     pub(crate) shared: Arc<Shared>,
-    /// Apart from `shared`, which the parked calls hold, so that dropping the host ends them.
+    /// Parked calls and idle instances hold `shared`. They are kept apart from it, so that they go with the host.
     parked: Arc<Parked>,
+    _idle: Arc<Idle>,
     approver: Option<Arc<dyn Approver>>,
 }
 
@@ -57,10 +60,15 @@ impl Host {
         Builder::default()
     }
 
-    pub(crate) fn new(shared: Shared, approver: Option<Arc<dyn Approver>>) -> Self {
+    pub(crate) fn new(
+        shared: Shared,
+        idle: Arc<Idle>,
+        approver: Option<Arc<dyn Approver>>,
+    ) -> Self {
         Self {
             shared: Arc::new(shared),
             parked: Arc::default(),
+            _idle: idle,
             approver,
         }
     }

@@ -19,7 +19,7 @@ pub use world::{Ran, World, guest};
 use std::time::{Duration, Instant};
 
 /// Long enough for a loaded machine. No test passes or fails by being quick.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

@@ -64,7 +64,25 @@ pub enum Answer {
 /// An answer on its way. `None` is no answer, and grants nothing.
 pub type Asking<'a> = Pin<Box<dyn Future<Output = Option<Answer>> + Send + 'a>>;
 
-/// A way to ask a person. Any `Fn(&Question) -> Answer` is one.
+/// A way to ask a person. Any `Fn(&Question) -> Answer` is one. It runs on the caller's task, so one that waits for
+/// a person should implement [`ask`](Self::ask), and not block.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> portcullis::Result<()> {
+/// use portcullis::{Answer, Host, Question};
+///
+/// let host = Host::builder()
+///     .settings("rules: {ask: [files_read]}")
+///     .built_in_plugins()
+///     .approver(|question: &Question| {
+///         assert!(question.question.starts_with("files wants to"));
+///         Answer::Deny
+///     })
+///     .build()?;
+/// let refusal = host.call("files_read", serde_json::json!({"path": "Cargo.toml"})).await;
+/// assert!(refusal.unwrap_err().is_declined());
+/// # Ok(()) }
+/// ```
 pub trait Approver: Send + Sync {
     /// Asks. The future is dropped if the question is answered elsewhere, or the wait runs out.
     fn ask<'a>(&'a self, question: &'a Question) -> Asking<'a>;

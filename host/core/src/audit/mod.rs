@@ -82,7 +82,22 @@ impl Record {
     }
 }
 
-/// Where an application keeps its own audit.
+/// Where an application keeps its own audit. Any `Fn(&[Record]) -> io::Result<()>` is one.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> portcullis::Result<()> {
+/// use portcullis::{Host, Record};
+///
+/// let (sender, actions) = std::sync::mpsc::channel();
+/// let sink = move |records: &[Record]| {
+///     let mut actions = records.iter().map(|record| record.action.clone());
+///     actions.try_for_each(|action| sender.send(action)).map_err(std::io::Error::other)
+/// };
+/// let host = Host::builder().project(".").built_in_plugins().audit(sink).build()?;
+/// host.call("files_read", serde_json::json!({"path": "Cargo.toml"})).await?;
+/// assert_eq!(actions.try_iter().last().unwrap(), "fs(read:./Cargo.toml)");
+/// # Ok(()) }
+/// ```
 pub trait AuditSink: Send + Sync {
     /// Stores records. A change waits for this to return, and is refused if it fails.
     fn record(&self, records: &[Record]) -> io::Result<()>;

@@ -38,7 +38,7 @@ impl Call {
     ) -> Result<Change, FsError> {
         step_aside().await;
         if let Some(target) = targets.first() {
-            let kept = self.journal(|journal| journal.keep(target));
+            let kept = self.host.has_own_undo || self.journal(|journal| journal.keep(target));
             if !kept
                 && access < Access::Delete
                 && self.access_to_remove(target) == Access::Delete
@@ -60,7 +60,7 @@ impl Call {
     /// Returns whether the entry was stored.
     fn journal(&self, write: impl FnOnce(&mut Journal) -> std::io::Result<()>) -> bool {
         let journal = &mut self.files.lock().journal;
-        if journal.is_none() {
+        if journal.is_none() && !self.host.has_own_undo {
             *journal = Journal::start(self);
         }
         journal

@@ -12,7 +12,7 @@ pub(super) struct Open {
     pub(super) _counted: Arc<()>,
 }
 
-pub(super) struct Handle {
+pub(crate) struct Handle {
     /// Where it is. Paths from a folder are resolved afresh from here, so a handle carries no authority over them.
     pub(super) path: PathBuf,
     /// The spellings that it was reached by.

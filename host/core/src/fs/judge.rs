@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use portcullis_policy::{Access, Action, By, Decision, FsAction, Risk, printable};
 use rustix::fs::FileType;
+use rustix::io::Errno;
 
 use super::FsError;
 use super::open::open_to_read;
-use super::target::{Target, resolve_for_call};
+use super::target::{Target, resolve, resolve_for_call};
 use super::tree::Tree;
 use crate::approvals::Want;
 use crate::call::Call;
@@ -19,6 +20,19 @@ use crate::{Permit, undo};
 const MAX_DIFFED_BYTES: u64 = 1 << 20;
 
 impl Call {
+    /// An operation on a file, for an application's own function to [`authorize`](Self::authorize). A relative
+    /// path starts in the caller's folder. Links are resolved, so carry the effect out on the action's `path`.
+    pub async fn file_action(&self, access: Access, path: impl AsRef<Path>) -> FsAction {
+        let mut target =
+            resolve_for_call(&self.host.cwd.join(path), access != Access::Delete).await;
+        self.add_other_names(&mut target, access).await;
+        FsAction {
+            access,
+            path: target.path,
+            aliases: target.aliases,
+        }
+    }
+
     /// Where an absolute path leads.
     pub(crate) async fn find(&self, path: &Path, follow: bool) -> Result<Target, FsError> {
         // So that a permission error from the system is not put down to an earlier refusal.
@@ -65,7 +79,7 @@ impl Call {
     /// asked about deleting a file that is not there.
     pub(super) async fn authorize_unless(
         &self,
-        doomed: Option<rustix::io::Errno>,
+        doomed: Option<Errno>,
         target: &Target,
         access: Access,
     ) -> Result<Permit, FsError> {
@@ -73,7 +87,7 @@ impl Call {
         match doomed {
             Some(errno)
                 if self.may_look(target)
-                    && (errno == rustix::io::Errno::EXIST
+                    && (errno == Errno::EXIST
                         || self.decide(&action).decision != Decision::Deny) =>
             {
                 Err(errno.into())
@@ -104,7 +118,9 @@ impl Call {
     pub(super) fn access_to_change(&self, target: &Target, replaces: bool) -> Access {
         let overwrites = replaces && self.risk() > Risk::Write;
         let can_keep = || {
-            self.host.home.is_some() && undo::has_room(self.files.lock().journal.as_ref(), target)
+            self.host.has_own_undo
+                || (self.host.home.is_some()
+                    && undo::has_room(self.files.lock().journal.as_ref(), target))
         };
         if self.loses_nothing(target) || (!overwrites && can_keep()) {
             Access::Write
@@ -133,6 +149,9 @@ impl Call {
         }
         self.judge(&want)?;
         let mut wants = vec![want];
+        if access > Access::Read {
+            wants.extend(missing_folders_above(&target));
+        }
         if recursive && access > Access::Read {
             self.add_wants_beneath(&target, access, None, &mut wants)
                 .await?;
@@ -222,6 +241,19 @@ impl Call {
         while tree.step(None, &mut visit).await? {}
         Ok(())
     }
+}
+
+/// The folders that must be made for a file to be. The guest may not be allowed to look, so it cannot name them.
+fn missing_folders_above(target: &Target) -> impl Iterator<Item = Want> {
+    let above = target
+        .path
+        .ancestors()
+        .skip(1)
+        .take_while(|_| target.place().err() == Some(Errno::NOENT));
+    let missing = above
+        .map(|folder| resolve(folder, false))
+        .take_while(|folder| folder.stat.err() == Some(Errno::NOENT));
+    missing.map(|folder| folder.action(Access::Write).into())
 }
 
 /// The change that a plugin says that it will make. The queue is under the floor, and only a person reads it.

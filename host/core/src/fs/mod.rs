@@ -18,6 +18,7 @@ use std::collections::{HashMap, HashSet};
 use portcullis_policy::Access;
 
 pub(crate) use errno::FsError;
+pub(crate) use handle::Handle;
 pub(crate) use open::{Opening, open_to_read};
 pub(crate) use target::{Target, resolve};
 pub(crate) use wasi::link;

@@ -1,10 +1,12 @@
 //! What an instance's imports work on.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
+use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, DynPollable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::MAX_HANDLES;
@@ -12,6 +14,7 @@ use super::engine::{MAX_MEMORIES, MAX_TABLE_ENTRIES, MAX_TABLES};
 use super::printed::Printed;
 use super::stopped::OverLimit;
 use crate::Call;
+use crate::fs::Handle;
 
 /// Random bytes are made on the host's time, where the guest cannot be interrupted.
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
@@ -49,6 +52,25 @@ impl Guest {
             wasi: None,
             call,
         }
+    }
+
+    /// Passes a kept instance on to its next call.
+    pub(super) fn serve(&mut self, call: Arc<Call>) {
+        self.printed.start_over(call.clone());
+        self.call = call;
+    }
+
+    /// Whether it has any handle but those that carry no permission: its preopens and standard streams.
+    pub(super) fn holds_anything_open(&mut self) -> bool {
+        // A file's streams are counted with the file, and a request's cannot outlive the body that they belong to.
+        let is_harmless = |entry: &(dyn Any + Send)| {
+            entry.is::<Handle>()
+                || entry.is::<DynInputStream>()
+                || entry.is::<DynOutputStream>()
+                || entry.is::<DynPollable>()
+        };
+        Arc::strong_count(&self.open_files) > 1
+            || !self.table.iter_mut().all(|entry| is_harmless(entry))
     }
 
     /// The call that the instance is serving.

@@ -7,6 +7,7 @@ mod engine;
 mod environment;
 mod guest;
 mod host_interface;
+mod idle;
 mod imports;
 mod printed;
 mod stopped;
@@ -19,6 +20,7 @@ use wasmtime::{Engine, Store};
 
 pub(crate) use code::Code;
 pub use guest::Guest;
+pub(crate) use idle::Idle;
 use ticker::Ticker;
 
 use crate::call::Call;
@@ -30,6 +32,9 @@ use crate::{Content, Error, Permit, Reply, Result};
 const MAX_HANDLES: usize = 4096;
 /// Room in one value for what is around the text, above the limit on output.
 const VALUE_OVERHEAD: u64 = 4096;
+
+/// How long a call may compute on its caller's thread. It is two ticks, since the first may come at once.
+const FIRST_TICKS: u64 = 2;
 
 /// Adds an application's own WIT interface.
 pub(crate) type Interface = Box<dyn Fn(&mut Linker<Guest>) -> wasmtime::Result<()> + Send + Sync>;
@@ -56,9 +61,13 @@ impl Sandbox {
         }
     }
 
+    fn idle_limit(&self) -> u32 {
+        self.concurrency.min(idle::MAX_IDLE)
+    }
+
     fn runtime(&self) -> Result<&Runtime> {
         let start = || {
-            let engine = engine::start(self.concurrency)?;
+            let engine = engine::start(self.concurrency + self.idle_limit())?;
             let mut linker = imports::linker(&engine)?;
             self.interfaces
                 .iter()
@@ -100,25 +109,19 @@ pub(crate) async fn run(call: &Arc<Call>, _: Permit) -> Result<Reply> {
     let runtime = call.host.sandbox.runtime()?;
     let _ticking = runtime.ticker.keep_ticking();
 
-    let mut store = Store::new(&runtime.engine, Guest::new(call.clone()));
-    store.limiter(|guest| &mut guest.memory);
-    store.set_max_component_handles(MAX_HANDLES);
-    store.set_hostcall_fuel(
-        (call.limits.output.max(call.limits.memory / 2) + VALUE_OVERHEAD)
-            .try_into()
-            .unwrap_or(usize::MAX),
-    );
-    // Two ticks, since the first may come at once. From then on the call has its own thread, and yields only so
-    // that its time limit and a cancel are seen.
-    store.set_epoch_deadline(2);
-    store.epoch_deadline_async_yield_and_update(1);
-    let instance = code
-        .pre
-        .instantiate_async(&mut store)
-        .await
-        .map_err(|cause| stopped::explain(store.data(), &cause))?;
-    let mut live = Instance { store, instance };
-    let output = live.call(code, call).await?;
+    let idle = call
+        .reuses_instance()
+        .then(|| call.host.idle.upgrade())
+        .flatten();
+    let mut instance = match idle.as_ref().and_then(|idle| idle.take(call)) {
+        Some(instance) => instance.for_next(call),
+        None => Instance::new(runtime, code, call).await?,
+    };
+    let returned = instance.call(code, call).await?;
+    if let Some(idle) = idle {
+        idle.keep(instance, call, call.host.sandbox.idle_limit());
+    }
+    let output = returned?;
     stopped::check_size(
         call,
         Reply {
@@ -130,7 +133,30 @@ pub(crate) async fn run(call: &Arc<Call>, _: Permit) -> Result<Reply> {
 }
 
 impl Instance {
-    async fn call(&mut self, code: &Code, call: &Call) -> Result<Output> {
+    async fn new(runtime: &Runtime, code: &Code, call: &Arc<Call>) -> Result<Self> {
+        let mut store = Store::new(&runtime.engine, Guest::new(call.clone()));
+        store.limiter(|guest| &mut guest.memory);
+        store.set_max_component_handles(MAX_HANDLES);
+        let most_in_one_value = call.limits.output.max(call.limits.memory / 2) + VALUE_OVERHEAD;
+        store.set_hostcall_fuel(most_in_one_value.try_into().unwrap_or(usize::MAX));
+        // After its first ticks the call has its own thread, and yields only so that its time limit and a cancel are seen.
+        store.set_epoch_deadline(FIRST_TICKS);
+        store.epoch_deadline_async_yield_and_update(1);
+        let instance = code.pre.instantiate_async(&mut store).await;
+        Ok(Self {
+            instance: instance.map_err(|cause| stopped::explain(store.data(), &cause))?,
+            store,
+        })
+    }
+
+    fn for_next(mut self, call: &Arc<Call>) -> Self {
+        self.store.data_mut().serve(call.clone());
+        self.store.set_epoch_deadline(FIRST_TICKS);
+        self
+    }
+
+    /// The outer error is a guest that was stopped, and cannot be used again. The inner one is the tool's own.
+    async fn call(&mut self, code: &Code, call: &Call) -> Result<Result<Output>> {
         let export = call.export();
         let function = self
             .instance
@@ -151,9 +177,9 @@ impl Instance {
         let guest = self.store.data();
         if !export.command {
             called.map_err(|cause| stopped::explain(guest, &cause))?;
-            return export
+            return Ok(export
                 .returned((count > 0).then_some(result))
-                .map_err(|text| stopped::check_error(guest, text));
+                .map_err(|text| stopped::check_error(guest, text)));
         }
 
         let status = match called {
@@ -166,7 +192,7 @@ impl Instance {
             }
         };
         let [stdout, stderr] = guest.printed.texts();
-        match status {
+        Ok(match status {
             0 => Ok(Output {
                 content: [stdout, stderr]
                     .into_iter()
@@ -179,6 +205,6 @@ impl Instance {
                 "{stdout}{stderr}{} exited with status {status}",
                 call.tool_name
             ))),
-        }
+        })
     }
 }

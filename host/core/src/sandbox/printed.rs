@@ -29,6 +29,13 @@ impl Printed {
         })))
     }
 
+    pub(super) fn start_over(&self, call: Arc<Call>) {
+        *self.0.lock() = Buffers {
+            call,
+            bytes: Default::default(),
+        };
+    }
+
     /// 0 is standard output, and 1 standard error.
     pub(super) fn stream(&self, which: usize) -> Stream {
         Stream {

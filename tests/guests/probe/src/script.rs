@@ -26,6 +26,7 @@
 //! | `readlink PATH` | | the target |
 //! | `open NAME PATH [FLAG...]` | keeps the handle as `@NAME`. Flags: `read` (if none is given), `write`, `mutate`, `create`, `exclusive`, `truncate`, `directory`, `nofollow` | |
 //! | `close NAME` | drops a kept handle | |
+//! | `leak NAME` | leaves a kept handle open when the call ends | |
 //! | `sleep MS` | waits, so that the test can change something | |
 //! | `refusal` | `policy.last-refusal` | `denied: TEXT`, `declined: TEXT` or `none` |
 //! | `request ACCESS PATH [recursive]` | `policy.request`; ACCESS is `read`, `write` or `delete` | `granted`, or as `refusal` |
@@ -237,6 +238,7 @@ impl Script {
                 self.kept.insert(name.into(), handle);
             }
             ["close", name] => drop(self.kept.remove(name).ok_or(Failure::BadOp)?),
+            ["leak", name] => std::mem::forget(self.kept.remove(name).ok_or(Failure::BadOp)?),
             ["sleep", ms] => std::thread::sleep(std::time::Duration::from_millis(number(ms)?)),
             _ => return Err(Failure::BadOp),
         }
