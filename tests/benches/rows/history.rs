@@ -1,0 +1,73 @@
+//! How reading a long audit grows.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use portcullis::Record;
+
+use super::{grouped, growth};
+use crate::Bench;
+use crate::site::Site;
+use crate::table::Row;
+use crate::timing::{each, timed};
+
+const HISTORY: (usize, &str) = (100_000, "lines");
+/// The tool of the oldest record alone, so that finding it takes the whole history.
+const RARE: &str = "files_rare";
+
+/// A home whose audit has a line for each of the last so many seconds, in files of the size at which it rotates.
+fn with_history(bench: &Bench, lines: usize) -> Result<Site> {
+    const FILE_BYTES: usize = 32 << 20;
+    let site = Site::new(&bench.program)?;
+    site.write("a.txt", "")?;
+    site.run(&["call", "files_read", "path=a.txt"])?;
+    let real = fs::read_to_string(site.state().join("audit/audit.jsonl"))?;
+    let mut record: Record =
+        serde_json::from_str(real.lines().last().context("the call left no record")?)?;
+    record.time = Timestamp::now() - SignedDuration::from_secs(lines.try_into()?);
+
+    let (mut full, mut current) = (Vec::new(), Vec::new());
+    for number in 0..lines {
+        if current.len() >= FILE_BYTES {
+            full.push(std::mem::take(&mut current));
+        }
+        record.time += SignedDuration::from_secs(1);
+        record.call = format!("{:012x}", number / 2);
+        record.tool = if number == 0 { RARE } else { "files_read" }.into();
+        record.action = format!("fs(read:./src/{number}.rs)");
+        serde_json::to_writer(&mut current, &record)?;
+        current.push(b'\n');
+    }
+    site.write(site.state().join("audit/audit.jsonl"), current)?;
+    for (age, file) in full.iter().rev().enumerate() {
+        site.write(
+            site.state().join(format!("audit/audit.{}.jsonl", age + 1)),
+            file,
+        )?;
+    }
+    Ok(site)
+}
+
+pub fn audit(bench: &Bench) -> Result<Vec<Row>> {
+    let query = |work, options: &'static [&str], expected: fn(usize) -> usize| {
+        growth(bench, work, HISTORY, |lines| {
+            let site = with_history(bench, lines)?;
+            Ok(each(move || {
+                let (time, printed) =
+                    timed(|| site.run(&[&["permissions", "audit", "--json"], options].concat()))?;
+                let found = printed.lines().count();
+                ensure!(
+                    found == expected(lines),
+                    "it printed {} records",
+                    grouped(found)
+                );
+                Ok(time)
+            }))
+        })
+    };
+    Ok(vec![
+        query("Query the audit for one record", &["--tool", RARE], |_| 1),
+        query("Print the whole audit", &[], |lines| lines),
+    ])
+}
