@@ -893,3 +893,22 @@ async fn an_application_lists_what_can_be_picked_and_installs_through_its_own_ap
     work.await.unwrap();
     assert_eq!(count(&world), 1);
 }
+
+#[test]
+fn no_tool_can_change_a_list_that_lies_in_the_project() {
+    let (world, revoking) = (World::new(), list(1, &[], &[b"bad"]));
+    world
+        .write("team.yaml", &revoking)
+        .settings("mode: full-control\nreviewed_lists: [{source: ~/proj/team.yaml}]");
+    world
+        .call(
+            "files_overwrite",
+            json!({"path": "team.yaml", "content": "version: 1"}),
+        )
+        .blocked(4, "a reviewed list");
+    assert_eq!(
+        world.run(&["call", "files_read", "path=team.yaml"]).ok(),
+        revoking
+    );
+    assert_has(&world.run(&["permissions", "list"]).ok(), "team.yaml");
+}

@@ -118,6 +118,11 @@ impl Current {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// The tools that the policy offers.
+    pub fn tools(&self) -> Vec<crate::Tool> {
+        self.0.tools()
+    }
+
     /// The extensions, built in and installed.
     pub fn extensions(&self) -> Vec<ExtensionSummary> {
         let summary = |governed: &Arc<crate::snapshot::Governed>| {

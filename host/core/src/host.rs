@@ -75,12 +75,7 @@ impl Host {
 
     /// The tools that the policy offers now. No plugin is compiled or run to list them.
     pub fn tools(&self) -> Result<Vec<Tool>> {
-        let snapshot = self.shared.snapshot()?;
-        Ok(snapshot
-            .extensions
-            .iter()
-            .flat_map(|extension| Tool::offered_by(extension))
-            .collect())
+        Ok(self.shared.snapshot()?.tools())
     }
 
     /// Calls a tool with a JSON object of arguments. Dropping the future cancels the call.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use portcullis_policy::{ExtensionName, Overlay, Policy, Scope, Settings, Sources};
 
-use crate::Result;
 use crate::extensions::Extensions;
 use crate::fs::resolve;
 use crate::host::Shared;
@@ -14,6 +13,7 @@ use crate::net::Pool;
 use crate::plugin::Plugin;
 use crate::settings_files::SettingsFiles;
 use crate::watched::Watched;
+use crate::{Result, Tool};
 
 /// A plugin under one policy.
 pub(crate) struct Governed {
@@ -61,6 +61,13 @@ impl Snapshot {
             watched,
             filled: files.filled,
         })
+    }
+
+    pub(crate) fn tools(&self) -> Vec<Tool> {
+        self.extensions
+            .iter()
+            .flat_map(|extension| Tool::offered_by(extension))
+            .collect()
     }
 
     pub(crate) fn tool(&self, name: &str) -> Result<(&Arc<Governed>, usize)> {

@@ -38,15 +38,18 @@ const fn protected(from: Access, what: &'static str, paths: &'static [&'static s
 pub(crate) static HOST_HOME: Guard =
     floor(Access::Read, "Portcullis's own settings and state", &[]);
 pub(crate) static HOST_PROGRAM: Guard = floor(Access::Write, "the Portcullis program", &[]);
+pub(crate) static REVIEWED_LIST: Guard = floor(Access::Write, "a reviewed list", &[]);
 pub(crate) static SECRET_FILE: Guard =
     floor(Access::Read, "a secret that only the host may see", &[]);
 
 /// What the host keeps in its home. Each may be a link to somewhere else.
-const HOST_ENTRIES: [&str; 9] = [
+const HOST_ENTRIES: [&str; 11] = [
     "settings.yaml",
     "reviewed.yaml",
     "trust.json",
     "installed.json",
+    "revoked.json",
+    "lists",
     "state.db",
     "store",
     "compiled",

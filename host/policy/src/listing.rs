@@ -165,7 +165,11 @@ impl Policy {
             .program
             .clone()
             .map(|path| (path, &floor::HOST_PROGRAM));
-        let own = home.into_iter().chain(program).chain(secrets);
+        let lists = self
+            .sources
+            .local_lists()
+            .map(|path| (path, &floor::REVIEWED_LIST));
+        let own = home.into_iter().chain(program).chain(secrets).chain(lists);
         let mut listed: Vec<_> = own
             .map(|(path, guard)| built_in(fs_rule(guard.from, &places.show(&path)), guard.what))
             .collect();

@@ -99,6 +99,18 @@ impl<'a> Layer<'a> {
 }
 
 impl Sources {
+    /// The reviewed lists that are files. Whoever could write one could vouch for code, or lift a revocation.
+    pub(crate) fn local_lists(&self) -> impl Iterator<Item = PathBuf> {
+        self.trusted_layers().flat_map(|layer| {
+            let local = layer
+                .settings
+                .reviewed_lists
+                .iter()
+                .filter(|list| !list.source.contains("://"));
+            local.map(move |list| layer.locate(list.source.as_ref()))
+        })
+    }
+
     pub(crate) fn global_layer(&self) -> Layer<'_> {
         Layer {
             settings: &self.global,
@@ -304,6 +316,8 @@ impl GuardedPaths {
         let project = sources.places.project.as_deref();
         let resolve = &mut |path: &Path| resolve(path).filter(|target| target != path);
         let mut shared = floor::paths(&sources.places);
+        let lists = sources.local_lists();
+        shared.extend(lists.map(|file| (Anchored::tree(file), floor::REVIEWED_LIST.entry())));
         let mut links = HashMap::default();
         for layer in sources.layers() {
             let (settings, bases) = (layer.settings, layer.bases());

@@ -20,10 +20,13 @@ impl Serve {
     pub async fn run(self, host: Builder) -> Result<()> {
         let host = host.fallback_mode(self.mode).build()?;
         let current = host.admin()?.current()?;
-        current
-            .problems()
-            .for_each(|problem| print::note(format!("warning: {problem}")));
-        current.findings().iter().for_each(print::finding);
+        // This reads every installed extension, which the handshake need not wait for.
+        let warned = tokio::task::spawn_blocking(move || {
+            current
+                .problems()
+                .for_each(|problem| print::note(format!("warning: {problem}")));
+            current.findings().iter().for_each(print::finding);
+        });
         allow_more_open_files();
         let serve = async {
             match self.http.address {
@@ -37,7 +40,7 @@ impl Serve {
             failed = keep_lists_fresh(&host) => failed,
         };
         host.shut_down().await;
-        served
+        served.and(warned.await.map_err(crate::failed))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use portcullis::{Caller, ErrorKind, Host, Reply, Result, Tool};
+use portcullis::{Caller, ErrorKind, Host, Reply, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
@@ -54,7 +54,7 @@ impl Server {
     ) -> impl Future<Output = ()> {
         let host = self.0.clone();
         let current = move |host: &Host| host.admin().and_then(|admin| admin.current()).ok();
-        let (mut seen, mut tools): (_, Option<Vec<Tool>>) = (current(&host), host.tools().ok());
+        let mut seen = current(&host);
         async move {
             loop {
                 tokio::time::sleep(LIST_CHECK_EVERY).await;
@@ -63,9 +63,9 @@ impl Server {
                 else {
                     continue;
                 };
-                seen = Some(now);
-                let before = std::mem::replace(&mut tools, host.tools().ok());
-                if before != tools && announce().await.is_err() {
+                let tools = now.tools();
+                let before = seen.replace(now).map(|before| before.tools());
+                if before != Some(tools) && announce().await.is_err() {
                     return;
                 }
             }
