@@ -111,7 +111,8 @@ impl Host {
                 }
             }
         };
-        self.parked.attend(running, &caller).await
+        // Boxed, or its size would be copied about with the future of every short call.
+        Box::pin(self.parked.attend(running, &caller)).await
     }
 
     /// Ends the calls that are paused for an answer, and waits until every call has left its records in order.

@@ -112,7 +112,11 @@ pub(crate) fn nearest_within<'a>(
 
 /// Escapes whatever could move the cursor, reorder the text or hide in it.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hidden) {
+    // Nearly all text is plain ASCII, which can be checked many bytes at a time.
+    let is_plain = text
+        .bytes()
+        .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_hidden) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 8);

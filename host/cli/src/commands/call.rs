@@ -29,8 +29,9 @@ pub struct Call {
 
 impl Call {
     pub async fn run(self, host: Builder) -> Result<()> {
-        self.run_on(&host.concurrency(1).build()?, Caller::default())
-            .await
+        // The process ends next, and the system takes the engine apart faster than we would.
+        let host = std::mem::ManuallyDrop::new(host.concurrency(1).build()?);
+        self.run_on(&host, Caller::default()).await
     }
 
     pub async fn run_on(self, host: &Host, caller: Caller<'_>) -> Result<()> {

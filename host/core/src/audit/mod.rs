@@ -7,7 +7,7 @@ mod trail;
 use std::io;
 
 use jiff::Timestamp;
-use portcullis_policy::{Action, Decision, Places};
+use portcullis_policy::{Action, CallAction, Decision, Places};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use log::AuditLog;
@@ -110,14 +110,26 @@ impl<F: Fn(&[Record]) -> io::Result<()> + Send + Sync> AuditSink for F {
 }
 
 pub(crate) fn action_text(action: &Action, places: &Places) -> String {
-    let limit = if matches!(action, Action::Call(_)) {
-        MAX_CALL_TEXT
-    } else {
-        MAX_EFFECT_TEXT
+    let start = |text: &str, limit| format!("{}…", &text[..text.floor_char_boundary(limit)]);
+    let text = match action {
+        Action::Call(CallAction {
+            tool,
+            operation,
+            argument: Some(argument),
+        }) if argument.len() > MAX_CALL_TEXT => {
+            let argument = Some(start(argument, MAX_CALL_TEXT));
+            Action::Call(CallAction {
+                tool: tool.clone(),
+                operation: operation.clone(),
+                argument,
+            })
+            .text(places)
+        }
+        _ => action.text(places),
     };
-    let text = action.text(places);
-    if text.len() <= limit {
-        return text;
+    if text.len() <= MAX_EFFECT_TEXT {
+        text
+    } else {
+        start(&text, MAX_EFFECT_TEXT) + ")"
     }
-    format!("{}…)", &text[..text.floor_char_boundary(limit)])
 }
