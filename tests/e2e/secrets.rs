@@ -198,6 +198,34 @@ fn a_secrets_file_is_read_however_it_was_saved_and_is_closed_to_plugins() {
         .blocked(4, "secret");
 }
 
+#[test]
+fn a_child_gets_neither_a_secrets_file_nor_its_variable() {
+    let world = World::new();
+    let both = "from_env: APP_TOKEN}, {host: mock.test, header: X-Key, from_file: ~/proj/key";
+    world.settings(settings("fetch", "mock.test", both).replace(
+        "extensions: {",
+        "extensions: {shell: {rules: {allow: ['env(APP_*)']}}, ",
+    ));
+    world.write("key", TOKEN).write("open", "readable");
+    let mut command = world.command(&[
+        "call",
+        "shell_run",
+        "command=sh -c 'env; cat key open; ln key copy; mv key copy; cat copy; true'",
+    ]);
+    let shown = Ran::from(
+        command
+            .env("APP_TOKEN", TOKEN)
+            .env("APP_NAME", "shown")
+            .output()
+            .unwrap(),
+    )
+    .ok();
+    assert_has(&shown, "APP_NAME=shown");
+    assert_has(&shown, "readable");
+    assert_lacks(&shown, TOKEN);
+    assert_eq!(world.read("key"), TOKEN);
+}
+
 #[tokio::test]
 async fn a_variable_that_holds_a_secret_reaches_no_guest() {
     // Cargo sets these two for a test, which cannot safely set its own.

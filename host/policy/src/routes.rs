@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -18,32 +18,22 @@ struct Route {
     rank: Vec<usize>,
 }
 
-/// Matches a real path to its route, in a time that does not depend on how many there are.
+/// Matches a real path to its route. Most processes look up one path and end, so the first path is
+/// matched against the few routes that could fit it, and only a second has them all indexed.
 pub struct Routes {
     /// Absent if the base is not an HTTP URL, and then nothing matches.
     base: Option<NetAction>,
-    table: LazyLock<Table, Box<dyn FnOnce() -> Table + Send>>,
+    /// The segments of the base's path.
+    prefix: Vec<Vec<u8>>,
+    /// One a line.
+    templates: LazyLock<String, Box<dyn FnOnce() -> String + Send>>,
+    first: OnceLock<(Vec<Vec<u8>>, Table)>,
+    all: OnceLock<Table>,
 }
 
 struct Table {
     index: Index<Route>,
     resources: BTreeSet<String>,
-}
-
-impl Table {
-    fn new(prefix: &[Vec<u8>], templates: Vec<String>) -> Self {
-        let (mut index, mut resources) = (Index::new(false), BTreeSet::new());
-        for template in templates {
-            let parts = parse_template(&template);
-            let route = Route {
-                resource: resource_name(&parts),
-                rank: parts.iter().map(rank).collect(),
-            };
-            resources.insert(route.resource.clone());
-            index.insert_under(prefix.iter().map(Vec::as_slice), &parts, route);
-        }
-        Self { index, resources }
-    }
 }
 
 impl fmt::Debug for Routes {
@@ -57,16 +47,18 @@ impl fmt::Debug for Routes {
 impl Routes {
     /// The routes under `base`, from templates such as `/v1/customers/{customer}`.
     pub fn new(base: &Url, templates: impl IntoIterator<Item = String>) -> Self {
-        let templates = Vec::from_iter(templates);
-        Self::lazy(base, || templates)
+        let lines = Vec::from_iter(templates).join("\n");
+        Self::lazy(base, || lines)
     }
 
-    /// Like [`new`](Self::new), but gets the templates only when a resource rule first needs them.
-    pub fn lazy(base: &Url, templates: impl FnOnce() -> Vec<String> + Send + 'static) -> Self {
-        let prefix = decoded_segments(base.path());
+    /// Like [`new`](Self::new), but gets the templates, one a line, only when a resource rule first needs them.
+    pub fn lazy(base: &Url, lines: impl FnOnce() -> String + Send + 'static) -> Self {
         Self {
             base: NetAction::request("GET", base.as_str()).ok(),
-            table: LazyLock::new(Box::new(move || Table::new(&prefix, templates()))),
+            prefix: decoded_segments(base.path()),
+            templates: LazyLock::new(Box::new(lines)),
+            first: OnceLock::new(),
+            all: OnceLock::new(),
         }
     }
 
@@ -86,12 +78,20 @@ impl Routes {
 
     /// Every resource, in order.
     pub fn resources(&self) -> impl Iterator<Item = &str> {
-        self.table.resources.iter().map(String::as_str)
+        self.all().resources.iter().map(String::as_str)
     }
 
     pub(crate) fn resource_at(&self, segments: &[Vec<u8>]) -> Option<&str> {
+        let below = segments.get(self.prefix.len()..)?;
+        let (first, few) = self.first.get_or_init(|| {
+            (
+                segments.to_vec(),
+                self.table(|template| could_fit(template, below)),
+            )
+        });
+        let table = if first == segments { few } else { self.all() };
         let mut best: Option<&Route> = None;
-        self.table
+        table
             .index
             .visit(segments.iter().map(Vec::as_slice), |route| {
                 if best.is_none_or(|best| {
@@ -102,6 +102,38 @@ impl Routes {
             });
         best.map(|route| route.resource.as_str())
     }
+
+    fn all(&self) -> &Table {
+        self.all.get_or_init(|| self.table(|_| true))
+    }
+
+    fn table(&self, wanted: impl Fn(&str) -> bool) -> Table {
+        let (mut index, mut resources) = (Index::new(false), BTreeSet::new());
+        for template in self.templates.lines().filter(|template| wanted(template)) {
+            let parts = parse_template(template);
+            let route = Route {
+                resource: resource_name(&parts),
+                rank: parts.iter().map(rank).collect(),
+            };
+            resources.insert(route.resource.clone());
+            index.insert_under(self.prefix.iter().map(Vec::as_slice), &parts, route);
+        }
+        Table { index, resources }
+    }
+}
+
+/// False only where a plain segment of the template differs from the path's.
+fn could_fit(template: &str, segments: &[Vec<u8>]) -> bool {
+    let own = template
+        .as_bytes()
+        .split(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty());
+    own.zip(segments).all(|(own, real)| {
+        own == real
+            || own
+                .iter()
+                .any(|byte| matches!(byte, b'{' | b'%' | b'?' | b'#'))
+    })
 }
 
 fn parse_template(template: &str) -> Vec<Part> {
@@ -155,4 +187,40 @@ fn is_version(segment: &str) -> bool {
     segment
         .strip_prefix('v')
         .is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_look_up_agrees_with_later_ones() {
+        let base = "https://a.test/api".parse().unwrap();
+        let templates =
+            "/\n/a\n/a/{id}\n/a/b\n//c//d/\n/e%20f/g\n/h?x=/y\n/i#j\n/k/v{n}.json\n/{any}/z";
+        let routes = || Routes::lazy(&base, || templates.to_owned());
+        let indexed = routes();
+        assert_eq!(indexed.resource_at(&[b"other".into()]), None);
+        for (path, resource) in [
+            ("/api", Some("")),
+            ("/api/a/b", Some("a.b")),
+            ("/api/a/z", Some("a")),
+            ("/api/q/z", Some("z")),
+            ("/api/c/d", Some("c.d")),
+            ("/api/e f/%67", Some("e f.g")),
+            ("/api/h", Some("h")),
+            ("/api/i", Some("i")),
+            ("/api/k/v2.json", Some("k")),
+            ("/api/A", None),
+            ("/other/a", None),
+            ("/", None),
+        ] {
+            let request = NetAction::request("GET", &format!("https://a.test{path}")).unwrap();
+            assert_eq!(
+                (routes().resource(&request), indexed.resource(&request)),
+                (resource, resource),
+                "{path}"
+            );
+        }
+    }
 }

@@ -45,7 +45,7 @@ pub(crate) struct Route {
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
     version: u32,
-    items: Vec<T>,
+    items: T,
 }
 
 impl Api {
@@ -54,12 +54,12 @@ impl Api {
     pub(crate) fn of(base: Url, routes: Vec<Route>) -> Result<(Self, Vec<Vec<u8>>)> {
         let (route_count, mut paths) = (
             routes.len(),
-            Vec::from_iter(routes.iter().map(|route| &route.path)),
+            Vec::from_iter(routes.iter().map(|route| route.path.as_str())),
         );
         paths.dedup();
         let paths = serde_json::to_vec(&Stored {
             version: FORMAT,
-            items: paths,
+            items: paths.join("\n"),
         })
         .map_err(Error::failed)?;
         let catalogue = serde_json::to_vec(&Stored {
@@ -141,7 +141,7 @@ fn stored(home: &Home, name: &ExtensionName, digest: Digest) -> Result<Vec<u8>> 
     Store(home).read(name, digest).map_err(damaged)
 }
 
-fn read<T: DeserializeOwned>(home: &Home, name: &ExtensionName, digest: Digest) -> Result<Vec<T>> {
+fn read<T: DeserializeOwned>(home: &Home, name: &ExtensionName, digest: Digest) -> Result<T> {
     let json = stored(home, name, digest)?;
     read_stored(format!("the routes of {name}").as_ref(), &json, FORMAT)
         .map(|stored: Stored<T>| stored.items)

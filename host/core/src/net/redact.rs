@@ -164,8 +164,7 @@ mod tests {
 
     const SECRET: &str = "sk/9+a=&Z";
 
-    fn redacted(secrets: &[&str], text: &str, part_size: usize) -> String {
-        let mut redactor = Redactor::new(secrets.to_vec()).unwrap();
+    fn redacted(redactor: &mut Redactor, text: &str, part_size: usize) -> String {
         let mut parts: Vec<_> = text
             .as_bytes()
             .chunks(part_size)
@@ -184,6 +183,7 @@ mod tests {
             "sk&#x2F;9&#43;a=&amp;Z",
             r"SK\\\/9+A=&z",
         ];
+        let redactor = &mut Redactor::new(vec![SECRET]).unwrap();
         for spelling in escaped {
             let text = format!(
                 "{spelling}{}{spelling}{spelling} sk/9 {}{spelling}",
@@ -192,7 +192,7 @@ mod tests {
             );
             for part_size in 1..=text.len() {
                 assert_eq!(
-                    redacted(&[SECRET], &text, part_size),
+                    redacted(redactor, &text, part_size),
                     text.replace(spelling, "[redacted]"),
                     "{spelling} by {part_size}"
                 );
@@ -203,7 +203,11 @@ mod tests {
     #[test]
     fn a_secret_that_starts_with_another_is_taken_whole() {
         assert_eq!(
-            redacted(&["abc", "abcdef"], "abcdef abc", 1),
+            redacted(
+                &mut Redactor::new(vec!["abc", "abcdef"]).unwrap(),
+                "abcdef abc",
+                1
+            ),
             "[redacted] [redacted]"
         );
     }
@@ -212,7 +216,11 @@ mod tests {
     fn a_long_token_is_redacted() {
         let token = "eyJh.bGc-iOi_".repeat(600);
         assert_eq!(
-            redacted(&[&token], &format!("<{token}>"), 1000),
+            redacted(
+                &mut Redactor::new(vec![&token]).unwrap(),
+                &format!("<{token}>"),
+                1000
+            ),
             "<[redacted]>"
         );
     }
