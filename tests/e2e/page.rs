@@ -6,7 +6,8 @@ use std::process::{Child, Stdio};
 use serde_json::json;
 
 use crate::support::{
-    Browser, Listening, Ran, Response, World, assert_has, assert_lacks, eventually, request,
+    Browser, Listening, Ran, Response, World, assert_has, assert_lacks, eventually, guest, request,
+    sha256,
 };
 
 const ENTER: &str = "\u{e007}";
@@ -361,6 +362,9 @@ fn a_click_or_key_meant_for_something_else_answers_nothing() {
         .eval("$('.question .primary')");
     browser.mouse(json!([{"type": "pointerMove", "origin": onto, "x": 0, "y": 0}, {"type": "pointerUp", "button": 0}]));
     finished(first).blocked(4, "declined");
+    // A key brings a question that was scrolled away back into view, and does no more.
+    browser.settled().eval("void ($('.question').focus(), $('main').style.paddingBottom = '200vh', scrollTo(0, 9999))");
+    browser.keys("y").until("$('.question').getBoundingClientRect().top > 0");
     assert_eq!(
         (
             browser.eval("sent"),
@@ -421,6 +425,70 @@ fn the_mode_and_auto_approval_are_set_from_the_page_and_follow_the_commands() {
     browser.until("$('[value=cost]') && !$('[value=delete]')");
     world.run(&["mode", "safe-edit"]).ok();
     browser.until("$('#safe-edit[aria-pressed=true]')");
+}
+
+#[test]
+fn an_install_is_answered_or_picked_ahead_only_with_its_question_in_view() {
+    let world = World::new();
+    world
+        .run(&[
+            "review",
+            "add",
+            guest("echo").to_str().unwrap(),
+            "--name",
+            "echo",
+        ])
+        .ok();
+    let page = Page::start(&world);
+    assert_has(
+        &page
+            .post("/auto/start", "length=1h&count=1&kind=net&pick=git")
+            .1,
+        "once its question is shown",
+    );
+    let Some(browser) = Browser::open(&page.0.url) else {
+        return;
+    };
+    let install = || {
+        world
+            .command(&["install", "echo"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+
+    browser
+        .shows("Auto-approval is off")
+        .keys("a")
+        .click("[value^='echo@']")
+        .until("$('.picked pre')");
+    browser
+        .click("[value^='echo@']")
+        .click("[value^='git@']")
+        .shows("exec(git)");
+    browser
+        .click("#auto-dialog .primary")
+        .shows("1 picked install");
+    world.run(&["install", "git"]).ok();
+
+    let declined = install();
+    browser
+        .shows(&sha256(&std::fs::read(guest("echo")).unwrap()))
+        .settled()
+        .keys("jrn");
+    finished(declined).blocked(4, "declined");
+    assert_lacks(&world.run(&["list"]).ok(), "echo");
+    let allowed = install();
+    browser
+        .until("!$('.question:focus') && $('.install')")
+        .settled()
+        .click(".install .primary");
+    finished(allowed).ok();
+    browser
+        .keys("3")
+        .shows("git_status")
+        .shows("it can only compute");
 }
 
 #[test]

@@ -139,6 +139,33 @@ function tell(text, ok) {
 }
 
 /**
+ * @param {string} path
+ * @param {URLSearchParams} body
+ */
+async function post(path, body) {
+  try {
+    const response = await fetch(path, { method: "POST", headers: headers(), body });
+    return { ok: response.ok, text: await response.text() };
+  } catch {
+    return { ok: false, text: STOPPED };
+  }
+}
+
+/**
+ * Fills a place with what the server renders on request, unless it is emptied or filled again meanwhile.
+ * @param {Element} place
+ * @param {string} path
+ * @param {Record<string, string>} form
+ */
+async function load(place, path, form) {
+  const note = Object.assign(document.createElement("p"), { className: "quiet", textContent: "Fetching…" });
+  place.replaceChildren(note);
+  const { ok, text } = await post(path, new URLSearchParams(form));
+  if (!ok) Object.assign(note, { className: "problem", textContent: text });
+  else if (note.isConnected) place.innerHTML = text;
+}
+
+/**
  * @param {HTMLFormElement} form
  * @param {HTMLElement} button
  */
@@ -148,15 +175,12 @@ async function send(form, button) {
   const row = form.closest(".row");
   if (row) passSelectionOn(row);
   form.ariaBusy = "true";
-  const response = await fetch(form.action, { method: "POST", headers: headers(), body }).catch(
-    () => new Response(STOPPED, { status: 503 }),
-  );
-  const text = await response.text();
+  const { ok, text } = await post(form.action, body);
   form.ariaBusy = null;
   const problem = form.querySelector("output");
-  if (problem) problem.value = response.ok ? "" : text;
-  if (response.ok) form.closest("dialog")?.close();
-  if (response.ok || !problem) tell(text, response.ok);
+  if (problem) problem.value = ok ? "" : text;
+  if (ok) form.closest("dialog")?.close();
+  if (ok || !problem) tell(text, ok);
 }
 
 addEventListener("submit", (event) => {
@@ -174,6 +198,14 @@ addEventListener("click", ({ target }) => {
     find(`#${opens} form`, HTMLFormElement).reset();
     find(`#${opens}`, HTMLDialogElement).showModal();
   }
+  if (opens === "auto-dialog") void load(find("#installs", HTMLElement), "/installs", {});
+});
+
+addEventListener("change", ({ target }) => {
+  if (!(target instanceof HTMLInputElement && target.name === "pick")) return;
+  const place = target.parentElement?.nextElementSibling;
+  place?.replaceChildren();
+  if (place && target.checked) void load(place, "/installs/question", { pick: target.value });
 });
 
 addEventListener("input", ({ target }) => {

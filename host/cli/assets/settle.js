@@ -24,7 +24,12 @@ export function unsettle(row) {
  */
 export function takesPress(element) {
   const row = element.closest("[data-settles]");
-  if (!row || Math.min(pressed, performance.now()) >= (settles.get(row)?.at ?? Infinity)) return true;
+  if (!row) return true;
+  // A selected row that has been scrolled away is not the one that the person is reading.
+  const { top, bottom } = row.getBoundingClientRect();
+  const isInView = top < innerHeight && bottom > (document.querySelector("header")?.offsetHeight ?? 0);
+  if (isInView && Math.min(pressed, performance.now()) >= (settles.get(row)?.at ?? Infinity)) return true;
+  if (!isInView) row.scrollIntoView();
   unsettle(row);
   return false;
 }

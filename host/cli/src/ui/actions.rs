@@ -18,12 +18,12 @@ use crate::{commands, usage};
 
 pub fn routes() -> Router<Host> {
     Router::new()
-        .route("/answer", action(answer))
-        .route("/mode", action(set_mode))
-        .route("/auto/start", action(start_auto))
+        .route("/answer", reply(answer))
+        .route("/mode", reply(set_mode))
+        .route("/auto/start", reply(start_auto))
         .route(
             "/auto/pause",
-            action(|admin, _| {
+            reply(|admin, _| {
                 admin
                     .approvals
                     .pause_auto(true)
@@ -32,7 +32,7 @@ pub fn routes() -> Router<Host> {
         )
         .route(
             "/auto/resume",
-            action(|admin, _| {
+            reply(|admin, _| {
                 admin
                     .approvals
                     .pause_auto(false)
@@ -41,21 +41,22 @@ pub fn routes() -> Router<Host> {
         )
         .route(
             "/auto/stop",
-            action(|admin, _| {
+            reply(|admin, _| {
                 admin
                     .approvals
                     .stop_auto()
                     .map(|()| "Auto-approval is off.".into())
             }),
         )
-        .route("/revoke", action(revoke))
-        .route("/undo", action(undo))
+        .route("/revoke", reply(revoke))
+        .route("/undo", reply(undo))
 }
 
-fn action(act: fn(Admin<'_>, &Fields) -> Result<String>) -> MethodRouter<Host> {
+/// Replies to a form with what `act` gives, or with its error as text.
+pub fn reply(act: fn(Admin<'_>, &Fields) -> Result<String>) -> MethodRouter<Host> {
     post(async move |State(host): State<Host>, Form(fields)| {
         match off_thread(&host, move |admin| act(admin, &Fields(fields))).await {
-            Ok(done) => (StatusCode::OK, visible(&done)),
+            Ok(done) => (StatusCode::OK, done),
             Err(error) => (status(&error), visible(&error.to_string())),
         }
     })
@@ -70,7 +71,7 @@ fn status(error: &Error) -> StatusCode {
 }
 
 /// A form's fields. A group of checkboxes repeats its name.
-struct Fields(Vec<(String, String)>);
+pub struct Fields(Vec<(String, String)>);
 
 impl Fields {
     fn all<T: FromStr>(&self, name: &str) -> Result<Vec<T>> {
@@ -87,7 +88,7 @@ impl Fields {
             .collect()
     }
 
-    fn one<T: FromStr>(&self, name: &str) -> Result<T> {
+    pub fn one<T: FromStr>(&self, name: &str) -> Result<T> {
         <[T; 1]>::try_from(self.all(name)?)
             .map(|[value]| value)
             .map_err(|_| usage(format!("give one {name}")))
@@ -123,8 +124,14 @@ fn start_auto(admin: Admin<'_>, fields: &Fields) -> Result<String> {
         answers_left: fields.one("count")?,
         credits_per_call: fields.all("credits-per-call")?.pop().unwrap_or(0),
         credits_left: fields.all("credits")?.pop().unwrap_or(0),
+        installs: fields.all("install")?,
         ..AutoWindow::default()
     };
+    if window.installs.len() != fields.all::<String>("pick")?.len() {
+        return Err(usage(
+            "an install can be picked only once its question is shown: wait for it, or untick it",
+        ));
+    }
     let length = fields.one::<humantime::Duration>("length")?;
     admin
         .approvals

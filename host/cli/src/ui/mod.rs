@@ -4,6 +4,7 @@
 
 mod actions;
 mod audit;
+mod installs;
 mod live;
 mod panels;
 
@@ -95,6 +96,7 @@ impl Ui {
         let token = new_token()?;
         let private = behind_token(
             actions::routes()
+                .merge(installs::routes())
                 .merge(live::routes())
                 .with_state(host.clone()),
             &token,

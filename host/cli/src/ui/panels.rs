@@ -39,7 +39,7 @@ pub fn project_name(path: &str) -> String {
 }
 
 /// A question's detail, in runs of lines that share a style.
-fn runs(detail: &str) -> Vec<(&'static str, String)> {
+pub fn runs(detail: &str) -> Vec<(&'static str, String)> {
     let style = |line: &str| match line.as_bytes() {
         [b'+', ..] => "added",
         [b'-', ..] => "removed",
