@@ -45,15 +45,23 @@ impl Page {
     }
 }
 
+/// A new world, with its page in a browser.
+fn open() -> Option<(World, Page, Browser)> {
+    let world = World::new();
+    let page = Page::start(&world);
+    Browser::open(&page.0.url).map(|browser| (world, page, browser))
+}
+
+fn start(world: &World, args: &[&str]) -> Child {
+    let mut command = world.command(args);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn().unwrap()
+}
+
 /// A call that waits for the page, once its question is in the queue.
 fn waiting(world: &World, args: &[&str]) -> Child {
     let before = world.questions().len();
-    let call = world
-        .command(&[&["call"], args].concat())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let call = start(world, &[&["call"], args].concat());
     eventually("the question", || {
         (world.questions().len() > before).then_some(())
     });
@@ -265,9 +273,7 @@ fn long_lists_are_sent_a_screenful_at_a_time_and_searched_whole() {
 
 #[test]
 fn questions_come_live_and_are_answered_by_keyboard() {
-    let world = World::new();
-    let page = Page::start(&world);
-    let Some(browser) = Browser::open(&page.0.url) else {
+    let Some((world, _page, browser)) = open() else {
         return;
     };
     browser
@@ -336,9 +342,7 @@ fn questions_come_live_and_are_answered_by_keyboard() {
 
 #[test]
 fn a_click_or_key_meant_for_something_else_answers_nothing() {
-    let world = World::new();
-    let page = Page::start(&world);
-    let Some(browser) = Browser::open(&page.0.url) else {
+    let Some((world, _page, browser)) = open() else {
         return;
     };
     // Allows each question in the very instant that it appears or moves, and counts what is sent.
@@ -363,8 +367,12 @@ fn a_click_or_key_meant_for_something_else_answers_nothing() {
     browser.mouse(json!([{"type": "pointerMove", "origin": onto, "x": 0, "y": 0}, {"type": "pointerUp", "button": 0}]));
     finished(first).blocked(4, "declined");
     // A key brings a question that was scrolled away back into view, and does no more.
-    browser.settled().eval("void ($('.question').focus(), $('main').style.paddingBottom = '200vh', scrollTo(0, 9999))");
-    browser.keys("y").until("$('.question').getBoundingClientRect().top > 0");
+    browser.settled().eval(
+        "void ($('.question').focus(), $('main').style.paddingBottom = '200vh', scrollTo(0, 9999))",
+    );
+    browser
+        .keys("y")
+        .until("$('.question').getBoundingClientRect().top > 0");
     assert_eq!(
         (
             browser.eval("sent"),
@@ -380,9 +388,7 @@ fn a_click_or_key_meant_for_something_else_answers_nothing() {
 
 #[test]
 fn the_mode_and_auto_approval_are_set_from_the_page_and_follow_the_commands() {
-    let world = World::new();
-    let page = Page::start(&world);
-    let Some(browser) = Browser::open(&page.0.url) else {
+    let Some((world, _page, browser)) = open() else {
         return;
     };
     browser
@@ -449,14 +455,7 @@ fn an_install_is_answered_or_picked_ahead_only_with_its_question_in_view() {
     let Some(browser) = Browser::open(&page.0.url) else {
         return;
     };
-    let install = || {
-        world
-            .command(&["install", "echo"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
-    };
+    let install = || start(&world, &["install", "echo"]);
 
     browser
         .shows("Auto-approval is off")
@@ -557,9 +556,7 @@ fn the_audit_is_filtered_and_undone_and_every_view_fits_a_narrow_dark_screen() {
 
 #[test]
 fn the_page_says_when_the_server_has_gone_and_when_its_link_is_old() {
-    let world = World::new();
-    let page = Page::start(&world);
-    let Some(browser) = Browser::open(&page.0.url) else {
+    let Some((world, page, browser)) = open() else {
         return;
     };
     browser
