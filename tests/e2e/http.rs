@@ -46,13 +46,24 @@ fn call_alone(
     tool: &str,
     arguments: Value,
 ) -> Response {
-    let mut call = call(tool, arguments);
-    call["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+    send_alone(
+        server,
+        headers,
+        json!({"name": tool, "arguments": arguments}),
+    )
+}
+
+fn send_alone(server: &Listening, headers: &[(&str, &str)], mut params: Value) -> Response {
+    params["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {}},
+    });
     let usual = [
         ("mcp-protocol-version", "2026-07-28"),
         ("mcp-method", "tools/call"),
-        ("mcp-name", tool),
+        ("mcp-name", params["name"].as_str().unwrap()),
     ];
+    let call = json!({"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": params});
     send(
         server,
         "POST",
@@ -234,6 +245,29 @@ fn a_session_is_asked_and_told_of_changes_outlives_a_restart_and_can_be_ended() 
         ],
         [404, 404]
     );
+}
+
+#[test]
+fn an_answer_counts_only_with_the_state_that_came_with_its_question() {
+    let world = World::new();
+    let server = serve(world.write("a", ""), &[]);
+    let delete = |mut params: Value| {
+        params["name"] = json!("files_delete");
+        params["arguments"] = json!({"path": "a"});
+        params["inputResponses"] =
+            json!({"decision": {"action": "accept", "content": {"decision": "allow_once"}}});
+        message(&mut send_alone(&server, &[], params), "jsonrpc")
+    };
+    let state = delete(json!({}))["result"]["requestState"].take();
+    assert_has(
+        &text_of(&delete(
+            json!({"requestState": format!("{}0", state.as_str().unwrap())}),
+        )),
+        "names no question",
+    );
+    assert!(world.exists("a"));
+    delete(json!({"requestState": state}));
+    assert!(!world.exists("a"));
 }
 
 #[test]

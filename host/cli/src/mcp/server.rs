@@ -104,6 +104,18 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        // If the database cannot be read, the call says so, and no question matches the state.
+        let was_asked = |id: &str| {
+            self.0
+                .admin()
+                .and_then(|admin| admin.approvals.was_asked(id))
+        };
+        if request.request_state.as_deref().map(was_asked) == Some(Ok(false)) {
+            return Err(ErrorData::invalid_params(
+                "requestState names no question that was asked here: make the call again without it",
+                None,
+            ));
+        }
         let client = Client::new(&context, request.request_state, request.input_responses);
         let result = tokio::select! {
             biased;

@@ -47,6 +47,15 @@ impl Approvals {
         })
     }
 
+    /// Whether a question with this id was asked. One that is spent is known for a day.
+    pub fn was_asked(&self, id: &str) -> Result<bool> {
+        self.database.read(|database| {
+            Ok(database
+                .prepare_cached("SELECT 1 FROM questions WHERE id = ?1")?
+                .exists([id])?)
+        })
+    }
+
     /// Answers a question, and returns it. Of two answers that race, the second is an error.
     pub fn answer(&self, id: &str, answer: Answer) -> Result<Question> {
         let now = self.now();
