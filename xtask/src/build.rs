@@ -6,16 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-const TARGET: &str = "wasm32-wasip2";
-
-const FLAGS: [&str; 3] = [
-    "-Ctarget-feature=+simd128",
-    // The stack comes first in memory. A small one keeps a call's pages among those that the host
-    // keeps resident between instances.
-    "-Clink-arg=-zstack-size=262144",
-    // Enough that a small call never grows its memory, which costs the host system calls.
-    "-Clink-arg=--initial-heap=262144",
-];
+use crate::rust_flags::{FLAGS, TARGET};
 
 /// A built component, packed if its crate has a manifest.
 pub struct Component {

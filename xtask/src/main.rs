@@ -2,6 +2,8 @@
 
 mod build;
 mod reviewed_list;
+#[path = "../../host/cli/src/author/rust_flags.rs"]
+mod rust_flags;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,6 @@
 //! The `portcullis` program.
 
+mod author;
 mod commands;
 mod connect;
 mod listen;

@@ -7,11 +7,12 @@ mod auto;
 mod call;
 mod install;
 mod installed;
+mod completions;
 mod mode;
-mod pack;
 mod permissions;
 mod review;
 mod rules;
+mod schema;
 mod serve;
 mod tools;
 mod trust;
@@ -95,8 +96,14 @@ enum Command {
     /// Turn an OpenAPI spec into an extension
     #[command(subcommand)]
     Api(api::Api),
-    /// Embed a plugin's manifest and docs in its component
-    Pack(pack::Pack),
+    /// Start a plugin of your own, in a new folder
+    New(crate::author::New),
+    /// Build the plugin in this folder, and embed its manifest and docs
+    Pack(crate::author::Pack),
+    /// Print the JSON Schema of a kind of file, for your editor
+    Schema(schema::Schema),
+    /// Print the completions for a shell
+    Completions(completions::Completions),
 }
 
 impl CommandLine {
@@ -134,7 +141,10 @@ impl CommandLine {
             Command::Inspect(command) => command.run(host.build()?.admin()?).await,
             Command::Verify => installed::verify(host.build()?.admin()?).await,
             Command::Api(command) => command.run(host.build()?.admin()?).await,
+            Command::New(command) => command.run(),
             Command::Pack(command) => command.run(),
+            Command::Schema(command) => command.run(),
+            Command::Completions(command) => command.run(),
         }
     }
 }
