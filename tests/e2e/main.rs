@@ -3,8 +3,10 @@
 mod api;
 mod asking;
 mod audit;
+mod authors;
 mod commands;
 mod connect;
+mod doctor;
 mod elicitation;
 mod embedding;
 mod file_gate;

@@ -60,6 +60,9 @@ impl Terminal {
                 "Allow? [y/r/n] ",
             ),
             (None, Some(_)) => ("  [y] Install\n  [n] Deny".to_owned(), "Install? [y/n] "),
+            (None, None) if question.lasting => {
+                ("  [y] Allow\n  [n] Deny".to_owned(), "Allow? [y/n] ")
+            }
             (None, None) => ("  [y] Allow once\n  [n] Deny".to_owned(), "Allow? [y/n] "),
         };
         crate::print::note(choices);
@@ -96,7 +99,7 @@ impl Approver for Terminal {
 
 /// A question in full. Each line of its detail is marked, so that none can pass for a question or a choice.
 pub fn describe(question: &Question, max_detail_lines: usize) -> String {
-    let max_detail_lines = if question.install.is_some() {
+    let max_detail_lines = if question.install.is_some() || question.lasting {
         usize::MAX
     } else {
         max_detail_lines

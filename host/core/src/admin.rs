@@ -12,6 +12,10 @@ use serde::Serialize;
 pub use crate::approvals::{Approvals, AutoKind, AutoWindow, Presence, Remembered};
 pub use crate::audit::{AuditFilter, AuditReader};
 pub use crate::component::pack;
+#[cfg(feature = "installs")]
+pub use crate::dev::Dev;
+#[cfg(feature = "installs")]
+pub use crate::doctor::{Check, Health};
 pub use crate::home::replace_file;
 #[cfg(feature = "installs")]
 pub use crate::install::manage::{
@@ -21,6 +25,11 @@ pub use crate::settings_files::{OverlayFile, SettingsEditor};
 use crate::snapshot::Snapshot;
 pub use crate::undo::{Undo, Undone};
 use crate::{Error, Home, Host, Result, exec, fs};
+
+/// The JSON Schema of a reviewed list.
+pub fn list_schema() -> schemars::Schema {
+    schemars::schema_for!(crate::install::ReviewedList)
+}
 
 impl Host {
     /// The settings, approvals and records of a host that has a home.
@@ -77,7 +86,7 @@ impl<'a> Admin<'a> {
 }
 
 /// The policy and the extensions at one moment.
-pub struct Current(Arc<Snapshot>);
+pub struct Current(pub(crate) Arc<Snapshot>);
 
 /// An extension as a person sees it.
 #[derive(Clone, Debug, Serialize)]

@@ -38,6 +38,8 @@ pub enum Notice<'a> {
         /// What it is doing.
         message: &'a str,
     },
+    /// A decision, as it is made. Past the audit's limits for one call, one last record counts the rest.
+    Decided(&'a crate::Record),
     /// A question has no answer yet. This repeats every few seconds.
     Waiting {
         /// The question.

@@ -34,6 +34,7 @@ pub struct Builder {
     built_in: bool,
     concurrency: Option<u32>,
     plugins: Vec<(String, Cow<'static, [u8]>)>,
+    pub(crate) dev: Option<Arc<Plugin>>,
     approver: Option<Arc<dyn Approver>>,
     audit: Option<Arc<dyn AuditSink>>,
     interfaces: Vec<Interface>,
@@ -173,6 +174,7 @@ impl Builder {
                 home,
             )?);
         }
+        plugins.extend(self.dev);
         let settings = self
             .settings
             .map(|yaml| Settings::parse(Path::new("settings"), yaml.as_bytes()));

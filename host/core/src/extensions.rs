@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Extensions {
     policy: Policy,
-    installed: Installed,
+    pub(crate) installed: Installed,
     /// The program's own come first, and of two that clash the earlier is kept.
     slots: Vec<Slot>,
 }
@@ -189,7 +189,7 @@ impl Extensions {
     }
 }
 
-fn unknown(what: &str, name: &str, known: impl Iterator<Item = String>, lister: &str) -> Error {
+pub(crate) fn unknown(what: &str, name: &str, known: impl Iterator<Item = String>, lister: &str) -> Error {
     let mut known: Vec<_> = known.collect();
     known.sort_unstable();
     let help = match nearest(name, known.iter().map(String::as_str)) {

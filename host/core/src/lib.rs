@@ -39,6 +39,10 @@ mod clock;
 mod component;
 pub mod confine;
 mod database;
+#[cfg(feature = "installs")]
+mod dev;
+#[cfg(feature = "installs")]
+mod doctor;
 mod error;
 mod exec;
 mod extensions;

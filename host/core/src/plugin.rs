@@ -20,6 +20,13 @@ pub(crate) const DESCRIPTION_FORMAT: u32 = 1;
 /// Where a plugin's bytes are.
 pub(crate) enum Wasm {
     InMemory(Cow<'static, [u8]>),
+    /// An author's own file, with what its remembered answers and its state are kept under.
+    #[cfg_attr(not(feature = "installs"), allow(dead_code))]
+    Dev {
+        bytes: Vec<u8>,
+        answers: Digest,
+        state: String,
+    },
     /// In the store of this home, since the install at this time.
     Stored {
         home: Home,
@@ -113,8 +120,24 @@ impl Plugin {
 
     pub(crate) fn installed(&self) -> Option<Timestamp> {
         match self.wasm {
-            Wasm::InMemory(_) => None,
+            Wasm::InMemory(_) | Wasm::Dev { .. } => None,
             Wasm::Stored { since, .. } => Some(since),
+        }
+    }
+
+    /// What its remembered answers hold for.
+    pub(crate) fn answers_key(&self) -> Digest {
+        match self.wasm {
+            Wasm::Dev { answers, .. } => answers,
+            _ => self.digest,
+        }
+    }
+
+    /// What its state is kept under.
+    pub(crate) fn state_key(&self) -> &str {
+        match &self.wasm {
+            Wasm::Dev { state, .. } => state,
+            _ => self.name().as_str(),
         }
     }
 
@@ -122,6 +145,7 @@ impl Plugin {
     pub(crate) fn wasm(&self) -> Result<Cow<'_, [u8]>> {
         match &self.wasm {
             Wasm::InMemory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Wasm::Dev { bytes, .. } => Ok(Cow::Borrowed(bytes)),
             Wasm::Stored { home, .. } => Store(home).read(self.name(), self.digest).map(Cow::Owned),
         }
     }

@@ -34,7 +34,7 @@ impl Guest {
             .project()
             .to_str()
             .ok_or_else(|| Error::failed("state needs a project whose path is Unicode"))?;
-        let owner = (project, call.plugin().name().as_str());
+        let owner = (project, call.plugin().state_key());
         let done = if writes {
             database.write(|database| work(database, owner))
         } else {

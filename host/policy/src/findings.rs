@@ -129,6 +129,7 @@ impl Review<'_> {
                 .find(|extension| extension.name == *name)
             {
                 Some(extension) => self.resources(layer, extension),
+                None if name.is_for_dev() => {}
                 None => {
                     let near = nearest(
                         name.as_str(),

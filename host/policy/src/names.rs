@@ -9,6 +9,9 @@ use crate::Invalid;
 use crate::message::shortened;
 use crate::rule::CAPABILITIES;
 
+const MAX_CHARS: usize = 32;
+const DEV_PREFIX: &str = "dev-";
+
 /// The name of an extension. It is safe as a file name and as the start of a tool's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ExtensionName(String);
@@ -17,6 +20,20 @@ impl ExtensionName {
     /// The name as written.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The name that an author's own file runs under, so that it has none of this extension's settings.
+    pub fn for_dev(&self) -> Self {
+        Self(
+            format!("{DEV_PREFIX}{}", self.0)
+                .chars()
+                .take(MAX_CHARS)
+                .collect(),
+        )
+    }
+
+    pub(crate) fn is_for_dev(&self) -> bool {
+        self.0.starts_with(DEV_PREFIX)
     }
 
     /// The name by which rules and clients know this extension's `tool`.
@@ -34,7 +51,7 @@ impl FromStr for ExtensionName {
             "it is the name of a capability"
         } else if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(fits) {
             "start with a lowercase letter, and use only lowercase letters, digits, `-` and `_`"
-        } else if name.len() > 32 {
+        } else if name.len() > MAX_CHARS {
             "use at most 32 characters"
         } else {
             return Ok(Self(name.to_owned()));

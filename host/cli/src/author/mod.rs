@@ -1,16 +1,11 @@
 //! The plugin author's commands: `new`, `pack` and `dev`.
 
 mod build;
+mod dev;
 mod new;
 mod pack;
 mod rust_flags;
 
+pub use dev::Dev;
 pub use new::New;
 pub use pack::Pack;
-
-/// A language that `new` writes and `pack` builds.
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Language {
-    Rust,
-    Python,
-}

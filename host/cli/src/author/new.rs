@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::{fs, io};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use portcullis::Result;
 use portcullis::policy::ExtensionName;
 
-use super::Language;
 use super::rust_flags::{FLAGS, TARGET};
 use crate::{failed, print, usage};
 
@@ -29,6 +28,12 @@ pub struct New {
     lang: Language,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Language {
+    Rust,
+    Python,
+}
+
 impl New {
     pub fn run(self) -> Result<()> {
         let name = self.name.as_str();
@@ -44,7 +49,10 @@ impl New {
             Language::Python => ("scaffold/python/", "app.py"),
         };
         for (path, text) in SCAFFOLD {
-            if let Some(path) = path.strip_prefix("scaffold/all/").or(path.strip_prefix(own)) {
+            if let Some(path) = path
+                .strip_prefix("scaffold/all/")
+                .or(path.strip_prefix(own))
+            {
                 let (path, text) = match path.strip_suffix(".in") {
                     Some(path) => (path, self.fill(text)),
                     None => (path, (*text).to_owned()),

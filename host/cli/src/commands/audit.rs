@@ -85,22 +85,23 @@ impl Audit {
 }
 
 fn text(record: &Record) -> String {
-    let Record {
-        call,
-        tool,
-        action,
-        by,
-        ..
-    } = record;
-    let mut line = format!(
-        "{}  {call}  {:5}  {tool}  {action}",
+    format!(
+        "{}  {}  {:5}  {}  {}",
         print::local_time(record.time),
-        record.decision.as_str()
-    );
+        record.call,
+        record.decision.as_str(),
+        record.tool,
+        decided(record)
+    )
+}
+
+/// The action, and what decided it.
+pub fn decided(record: &Record) -> String {
+    let mut line = record.action.clone();
     if let Some(count @ 2..) = record.count {
         line += &format!(" and {} more like it", count - 1);
     }
-    line += &format!("  by {by}");
+    line += &format!("  by {}", record.by);
     if let (Some(rule), Some(file)) = (&record.rule, &record.file) {
         line += &format!(" {rule} ({})", print::file_line(file.as_ref(), record.line));
     }

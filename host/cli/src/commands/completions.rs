@@ -20,7 +20,12 @@ pub struct Completions {
 impl Completions {
     pub fn run(self) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut CommandLine::command(), "portcullis", &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut CommandLine::command(),
+            "portcullis",
+            &mut script,
+        );
         print::exactly(String::from_utf8_lossy(&script))
     }
 }

@@ -5,9 +5,10 @@ mod approvals;
 mod audit;
 mod auto;
 mod call;
+mod completions;
+mod doctor;
 mod install;
 mod installed;
-mod completions;
 mod mode;
 mod permissions;
 mod review;
@@ -25,6 +26,8 @@ use portcullis::{Home, Host, Result};
 
 pub use approvals::answered;
 pub use undo::report as undo_report;
+pub use audit::decided;
+pub use call::Call;
 
 /// Sandboxed tools for agents, which get files, programs and network only by policy.
 ///
@@ -100,6 +103,10 @@ enum Command {
     New(crate::author::New),
     /// Build the plugin in this folder, and embed its manifest and docs
     Pack(crate::author::Pack),
+    /// Call a tool of your own plugin without installing it, and show its logs and decisions
+    Dev(crate::author::Dev),
+    /// Check the settings, the home folder, the store and the kernel
+    Doctor(doctor::Doctor),
     /// Print the JSON Schema of a kind of file, for your editor
     Schema(schema::Schema),
     /// Print the completions for a shell
@@ -143,6 +150,8 @@ impl CommandLine {
             Command::Api(command) => command.run(host.build()?.admin()?).await,
             Command::New(command) => command.run(),
             Command::Pack(command) => command.run(),
+            Command::Dev(command) => command.run(host).await,
+            Command::Doctor(command) => command.run(host.build()?.admin()?),
             Command::Schema(command) => command.run(),
             Command::Completions(command) => command.run(),
         }

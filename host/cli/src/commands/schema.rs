@@ -25,6 +25,8 @@ enum File {
     Settings,
     /// A plugin's plugin.yaml
     Manifest,
+    /// A reviewed list
+    List,
 }
 
 impl Schema {
@@ -32,6 +34,7 @@ impl Schema {
         print::json(&match self.file {
             File::Settings => schema_for!(Settings),
             File::Manifest => schema_for!(Manifest),
+            File::List => portcullis::admin::list_schema(),
         })
     }
 }

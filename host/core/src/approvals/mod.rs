@@ -1,6 +1,8 @@
 //! Asking a person, and everything that their answers leave behind.
 
 mod auto;
+#[cfg(feature = "installs")]
+mod consent;
 mod desk;
 mod grants;
 #[cfg(feature = "installs")]
@@ -21,6 +23,8 @@ pub(crate) use grants::{Answered, Grants};
 pub use presence::Presence;
 pub use question::{Answer, Approver, Asking, Question};
 pub use remembered::Remembered;
+#[cfg(feature = "installs")]
+pub(crate) use remembered::Scopes;
 pub(crate) use want::Want;
 
 use crate::database::Database;

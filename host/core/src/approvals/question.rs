@@ -38,13 +38,16 @@ pub struct Question {
     pub project: String,
     /// The bytes that a yes would install. An MCP client is never asked such a question.
     pub install: Option<Digest>,
+    /// A yes also holds for later runs, as the sentence says, so it is not "once".
+    #[serde(default)]
+    pub lasting: bool,
     /// When it stops waiting for an answer.
     pub expires: Timestamp,
     /// The same for the same actions in the same call, so that a retry finds the answer.
     #[serde(skip)]
     pub(crate) key: String,
     #[serde(skip)]
-    pub(super) scopes: Option<Scopes>,
+    pub(crate) scopes: Option<Scopes>,
     /// The command that would add a rule to allow it.
     #[serde(skip)]
     remedy: Option<String>,

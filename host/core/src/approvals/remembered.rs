@@ -120,7 +120,7 @@ fn subcommand(program: &ExecAction) -> Option<&str> {
 
 /// What one Remember would store.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Scopes {
+pub(crate) struct Scopes {
     project: PathBuf,
     extension: String,
     digest: Digest,
@@ -147,9 +147,20 @@ impl Scopes {
         Some(Self {
             project,
             extension: call.plugin().name().to_string(),
-            digest: call.plugin().digest,
+            digest: call.plugin().answers_key(),
             scopes,
         })
+    }
+
+    /// That an author's own file may run at all.
+    #[cfg(feature = "installs")]
+    pub(crate) fn of_dev(project: &Path, plugin: &Plugin, text: String) -> Self {
+        Self {
+            project: project.to_string_lossy().as_ref().into(),
+            extension: plugin.name().to_string(),
+            digest: plugin.answers_key(),
+            scopes: vec![(r#""dev""#.to_owned(), text)],
+        }
     }
 
     pub(super) fn text(&self) -> String {
@@ -214,13 +225,38 @@ impl Approvals {
         })
     }
 
+    #[cfg(feature = "installs")]
+    pub(crate) fn keep(&self, scopes: &Scopes) -> Result<()> {
+        self.database
+            .write(|database| scopes.remember(database, self.now()))
+    }
+
+    #[cfg(feature = "installs")]
+    pub(crate) fn holds(&self, scopes: &Scopes) -> Result<bool> {
+        let keys = scopes.scopes.iter().map(|(key, _)| key.clone());
+        self.holds_any(&scopes.project, &scopes.extension, scopes.digest, keys)
+    }
+
     pub(crate) fn remembers(&self, project: &Path, plugin: &Plugin, want: &Want) -> Result<bool> {
+        let keys = Scope::covering(want)
+            .into_iter()
+            .filter_map(|scope| scope.key());
+        self.holds_any(project, plugin.name().as_str(), plugin.answers_key(), keys)
+    }
+
+    fn holds_any(
+        &self,
+        project: &Path,
+        extension: &str,
+        digest: Digest,
+        keys: impl Iterator<Item = String>,
+    ) -> Result<bool> {
         self.database.read(|database| {
             let mut query =
                 database.prepare_cached("SELECT 1 FROM remembered WHERE project = ?1 AND extension = ?2 AND digest = ?3 AND scope = ?4")?;
-            let digest = plugin.digest.to_string();
-            for key in Scope::covering(want).iter().filter_map(Scope::key) {
-                if query.exists(params![project.to_str(), plugin.name().as_str(), digest, key])? {
+            let digest = digest.to_string();
+            for key in keys {
+                if query.exists(params![project.to_str(), extension, digest, key])? {
                     return Ok(true);
                 }
             }

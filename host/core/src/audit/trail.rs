@@ -6,7 +6,7 @@ use portcullis_policy::{Access, Action, Decision, Verdict};
 use super::{FORMAT, Record, action_text};
 use crate::approvals::{Answered, Want};
 use crate::call::Call;
-use crate::{Error, Result};
+use crate::{Error, Notice, Result};
 
 /// Past these, a call's allowed reads and its refusals are counted, so that a loop cannot rotate history away.
 const MAX_READS: u64 = 20;
@@ -108,11 +108,15 @@ impl Trail {
     }
 
     pub(crate) fn close(&mut self, call: &Call) -> Result<()> {
-        self.unwritten.extend(
-            [self.reads.summary.take(), self.refusals.summary.take()]
-                .into_iter()
-                .flatten(),
-        );
+        for summary in [self.reads.summary.take(), self.refusals.summary.take()]
+            .into_iter()
+            .flatten()
+        {
+            if summary.count > Some(1) {
+                call.desk.tell(Notice::Decided(&summary));
+            }
+            self.unwritten.push(summary);
+        }
         self.flush(call)
     }
 
@@ -143,7 +147,7 @@ fn record(
     answered: Option<Answered>,
 ) -> Record {
     let rule = verdict.rule.as_deref();
-    Record {
+    let record = Record {
         version: FORMAT,
         time: Timestamp::now(),
         call: call.id.clone(),
@@ -159,5 +163,7 @@ fn record(
         file: rule.map(|rule| rule.file.to_string_lossy().into_owned()),
         line: rule.and_then(|rule| rule.line),
         count: None,
-    }
+    };
+    call.desk.tell(Notice::Decided(&record));
+    record
 }

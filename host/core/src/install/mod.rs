@@ -18,7 +18,10 @@ use crate::plugin::Plugin;
 use crate::watched::Watched;
 use crate::{Error, Home, Result};
 
-use revoked::Revocations;
+pub(crate) use reviewed_list::ReviewedList;
+pub(crate) use revoked::Revocations;
+#[cfg(feature = "installs")]
+pub(crate) use store::MAX_BYTES;
 pub(crate) use store::Store;
 
 /// What is installed and what is revoked, at one moment.

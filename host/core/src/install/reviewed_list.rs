@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use portcullis_policy::{Digest, ExtensionName, Policy, printable, read_yaml};
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -13,10 +14,13 @@ use crate::{Error, Home, Result};
 
 pub(super) const FORMAT: u32 = 1;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// The code that someone has reviewed for Portcullis to install, and the code that they have revoked.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ReviewedList {
+pub(crate) struct ReviewedList {
+    /// The version of this format, which is 1.
     pub(super) version: u32,
+    /// Raised with each change. It never goes down.
     #[serde(default)]
     pub(super) serial: u64,
     #[serde(default)]
@@ -25,20 +29,23 @@ pub(super) struct ReviewedList {
     pub(super) revoked: Vec<Revoked>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
     pub(super) name: ExtensionName,
+    /// A semantic version.
+    #[schemars(with = "String")]
     pub(super) version: Version,
     #[serde(default)]
     pub(super) kind: Kind,
+    /// A path from the list's folder, or an `https`, `http` or `oci` URL.
     pub(super) source: String,
     pub(super) sha256: Digest,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) reviewed: Option<Review>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Kind {
     #[default]
@@ -46,7 +53,7 @@ pub(super) enum Kind {
     Native,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Review {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -57,7 +64,7 @@ pub(super) struct Review {
     pub(super) note: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Revoked {
     pub(super) sha256: Digest,

@@ -154,7 +154,7 @@ impl Revocations {
     }
 
     /// Stricter than [`check`](Self::check), which lets built-in plugins go on while a list is broken.
-    pub(super) fn check_installed(&self, name: &ExtensionName, digest: Digest) -> Result<()> {
+    pub(crate) fn check_installed(&self, name: &ExtensionName, digest: Digest) -> Result<()> {
         self.check(name, digest)?;
         let stopped = |cause: &Error| {
             Error::usage(format!(

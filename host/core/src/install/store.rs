@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Home, Result};
 const FOLDER: &str = "store";
 
 /// The largest file that is installed. A Python component, the largest kind that we know, has about 40 MiB.
-pub(super) const MAX_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Described {

@@ -11,5 +11,7 @@ mod wasi;
 pub(crate) use clearance::Resolver;
 pub(crate) use exchange::judged_form;
 pub(crate) use pool::Pool;
+#[cfg(feature = "installs")]
+pub(crate) use secrets::read as read_secret;
 pub(crate) use tunnel::{Connection, FarEnd};
 pub(crate) use wasi::{Http, is_forbidden, link};

@@ -72,7 +72,7 @@ pub(super) fn add(
 }
 
 /// No problem quotes the value.
-fn read(secret: &Secret) -> Result<String, String> {
+pub(crate) fn read(secret: &Secret) -> Result<String, String> {
     let (source, text) = match (&secret.from_env, &secret.from_file) {
         (Some(name), _) => {
             let value = std::env::var_os(name)

@@ -1,14 +1,12 @@
 //! Asking about an install. No mode, rule or flag is consulted here, so none can skip the question.
 
-use jiff::Timestamp;
-use portcullis_policy::{Decision, Digest, ExtensionName, Rule, printable};
+use portcullis_policy::{Digest, ExtensionName, Rule, printable};
 
 use super::candidate::Candidate;
 use super::catalog::Catalog;
 use super::{Installs, Reviewed, Wanted};
-use crate::approvals::{Desk, Silence, Turn};
-use crate::call::new_id;
-use crate::{Answer, Error, ErrorKind, Question, Record, Result};
+use crate::approvals::Answered;
+use crate::{Answer, Error, ErrorKind, Question, Result};
 
 /// Proof that a person said yes to one install, and that this is in the audit. Only [`Installs::consent`] makes one.
 pub(in crate::install) struct InstallPermit(());
@@ -96,73 +94,24 @@ impl Installs<'_> {
     }
 
     pub(super) async fn consent(&self, candidate: &Candidate) -> Result<InstallPermit> {
-        let (desk, id) = (Desk::default(), new_id());
-        let mut question = self.question_about(candidate);
-        let record = Record::of_install(id, &question, &self.admin.project());
-        let audit = |decision, by: &str| {
-            let record = Record {
-                time: Timestamp::now(),
-                decision,
-                by: by.to_owned(),
-                ..record.clone()
-            };
-            self.host()
-                .audit
-                .as_ref()
-                .map_or(Ok(()), |sink| sink.record(&[record]))
-        };
-        let mut turn = desk.take_turn(Some(self.admin.approvals)).await;
-        // A refusal goes ahead without its record, and a yes does not.
-        let _ = audit(Decision::Ask, "install");
-        let (answer, by) = tokio::select! {
-            biased;
-            answered = self.answer(&mut turn, &mut question, &candidate.entry) => answered?,
-            (question, silence) = desk.attend(self.host(), self.approver, |_| true) => return Err(unanswered(&question, silence, candidate)),
-        };
-        if answer == Answer::Deny {
-            let _ = audit(Decision::Deny, by);
-            return Err(Error::declined(format!(
-                "Blocked: the person declined\n  action: {}",
-                record.action
-            )));
-        }
-        let unrecorded = |cause| {
-            Error::new(
-                ErrorKind::Denied,
-                format!("Blocked: nothing may change while the audit cannot be written: {cause}"),
-            )
-        };
-        audit(Decision::Allow, by)
-            .map(|()| InstallPermit(()))
-            .map_err(unrecorded)
-    }
-
-    /// The answer, and what the audit says gave it.
-    async fn answer(
-        &self,
-        turn: &mut Turn<'_>,
-        question: &mut Question,
-        entry: &Reviewed,
-    ) -> Result<(Answer, &'static str)> {
-        let (approvals, sha256) = (self.admin.approvals, entry.sha256);
+        let (approvals, sha256) = (self.admin.approvals, candidate.entry.sha256);
+        let question = self.question_about(candidate);
         let mut keys = vec![question.key.clone()];
-        if entry.api.is_some() {
+        if candidate.entry.api.is_some() {
             // Ahead of time there is only the plugin's own entry to say yes to, whose question says what that covers.
             keys.push(key(&Wanted::api_plugin()?.name, sha256, &[], ""));
         }
-        loop {
+        let given = |question: &Question| {
             for key in &keys {
                 if approvals.take_approval(key)? {
-                    return Ok((Answer::Once, "answer"));
+                    return Ok(Some(Answered::Person));
                 }
             }
-            if approvals.draw_for_install(sha256, &question.key)? {
-                return Ok((Answer::Once, "auto"));
-            }
-            if let Some(answer) = turn.answer(question).await? {
-                return Ok((answer, "answer"));
-            }
-        }
+            let drawn = approvals.draw_for_install(sha256, &question.key)?;
+            Ok(drawn.then_some(Answered::Auto))
+        };
+        self.admin.consent(question, self.approver, given).await?;
+        Ok(InstallPermit(()))
     }
 }
 
@@ -180,20 +129,4 @@ impl Catalog {
 /// What an answer is an answer to.
 fn key(name: &ExtensionName, sha256: Digest, needs: &[Rule], setup: &str) -> String {
     Digest::of(format!("install {name} {sha256} {needs:?}{setup}").as_bytes()).to_string()
-}
-
-fn unanswered(question: &Question, silence: Silence, candidate: &Candidate) -> Error {
-    let mut message = question.unanswered(silence, true);
-    message += &format!(
-        "\n  A script answers with: portcullis approvals approve --install {}",
-        candidate.entry.sha256
-    );
-    message.extend(
-        question
-            .detail
-            .iter()
-            .flat_map(|detail| detail.lines())
-            .map(|line| format!("\n  │ {line}")),
-    );
-    Error::new(ErrorKind::Unanswered, message)
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::source::Source;
 use super::{Installs, Wanted};
 use crate::Result;
-use crate::install::Store;
 use crate::install::record::Records;
+use crate::install::{Revocations, Store};
 use crate::plugin::Plugin;
 
 const BUILT_IN: &str = "built in";
@@ -71,7 +71,7 @@ pub struct InspectedTool {
 }
 
 impl Inspection {
-    pub(super) fn of(
+    pub(crate) fn of(
         plugin: &Plugin,
         version: Option<String>,
         source: String,
@@ -189,7 +189,14 @@ impl Installs<'_> {
 
     /// Hashes each installed file again, and checks it against what is revoked.
     pub fn verify(&self) -> Result<Vec<(ExtensionName, Result<()>)>> {
-        let (records, revocations) = (Records::now(self.admin.home)?, self.revocations()?);
+        self.verify_against(&self.revocations()?)
+    }
+
+    pub(crate) fn verify_against(
+        &self,
+        revocations: &Revocations,
+    ) -> Result<Vec<(ExtensionName, Result<()>)>> {
+        let records = Records::now(self.admin.home)?;
         let check = |name, sha256| {
             Store(self.admin.home)
                 .read(name, sha256)
