@@ -4,7 +4,6 @@ The host's interfaces are the modules that componentize-py generates in
 `wit_world.imports`. Files are plain `open` and `pathlib`, with real host paths.
 """
 
-import contextlib
 import functools
 import os
 import traceback
@@ -12,7 +11,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from componentize_py_types import Err
-from wit_world.imports import log, policy, types
+from wit_world.imports import environment, log, policy, types
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,8 +26,8 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        _enter_callers_folder()
         try:
+            _enter_callers_folder()
             return function(*args, **kwargs)
         except Err:
             raise
@@ -39,14 +38,25 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def _enter_callers_folder() -> None:
+    """Asking for `initial-cwd` tells the host that our paths are exact.
+
+    `chdir` reads the folder. Where that would be refused, the host is left to
+    tell relative paths from absolute ones.
+    """
     folder = os.environ.get("PWD")
-    if folder and os.getcwd() != folder:
-        with contextlib.suppress(OSError):
-            os.chdir(folder)
+    if not folder or os.getcwd() == folder:
+        return
+    read = policy.File(policy.Access.READ, folder, recursive=False, content=None)
+    if policy.allowed([policy.Action_Fs(read)])[0]:
+        os.chdir(environment.initial_cwd() or folder)
 
 
 def _reported(error: Exception) -> types.Error:
     if isinstance(error, PermissionError) and (refusal := policy.last_refusal()):
         return refusal
-    log.log(log.Level.DEBUG, "".join(traceback.format_exception(error)))
+    # Formatting a traceback would try to read the source files, and be refused.
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        code = frame.f_code
+        file = os.path.basename(code.co_filename)
+        log.log(log.Level.DEBUG, f"at {file}:{line} in {code.co_name}")
     return types.Error_Failed(f"{type(error).__name__}: {error}")

@@ -1,29 +1,15 @@
 //! `new`, `pack` and `dev`, the tutorial, and the help that the program gives.
 
-use std::io::Write;
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::support::{Ran, Terminal, World, assert_has, assert_lacks, guest};
+use crate::support::{Ran, Terminal, World, assert_has, assert_lacks, guest, is_at_hand};
 
 const TUTORIAL: &str = include_str!("../../docs/plugins.md");
-
-/// Whether a language's tools are here. CI must have them.
-fn has(tools: &str, found: bool) -> bool {
-    if !found {
-        let in_ci = env::var("CI").is_ok_and(|ci| ci == "true" || ci == "1");
-        assert!(!in_ci, "CI needs {tools}");
-        // The test harness hides what `eprintln!` prints.
-        let test = std::thread::current();
-        let skipped = format!("SKIPPED {}: it needs {tools}", test.name().unwrap());
-        writeln!(std::io::stderr(), "{skipped}").unwrap();
-    }
-    found
-}
 
 /// Packs with the real toolchains, which live in the real home.
 fn pack(world: &World) -> Ran {
@@ -94,6 +80,8 @@ fn reads_only_the_project(world: &World) {
         &refused.fails(4, "Blocked:"),
         "[deny] fs(read:~/other.txt)  by reach",
     );
+    world.write("etc/passwd", "Not what was meant");
+    dev_greeter(world, "greet-all", "path=/etc/passwd").fails(4, "fs(read:/etc/passwd)");
     dev_greeter(world, "greet-all", "path=nobody.txt").fails(1, "No such file");
 }
 
@@ -103,7 +91,7 @@ fn the_tutorial_works_in_rust() {
         .args(["--print", "target-libdir", "--target", "wasm32-wasip2"])
         .output();
     let found = library.is_ok_and(|ran| Path::new(Ran::from(ran).stdout.trim()).exists());
-    if !has("`rustup target add wasm32-wasip2`", found) {
+    if !is_at_hand("`rustup target add wasm32-wasip2`", found) {
         return;
     }
     let world = World::cold("empty");
@@ -132,7 +120,7 @@ fn the_tutorial_works_in_rust() {
 #[test]
 fn the_tutorial_works_in_python() {
     let version = Command::new("componentize-py").arg("--version").output();
-    if !has(
+    if !is_at_hand(
         "`pip install componentize-py`",
         version.is_ok_and(|ran| ran.status.success()),
     ) {

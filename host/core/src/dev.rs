@@ -9,11 +9,11 @@ use portcullis_policy::{Digest, ExtensionName, Manifest, Rule, printable};
 
 use crate::admin::Inspection;
 use crate::approvals::{Answered, Scopes};
+use crate::extensions::unknown;
 use crate::home::replace_file;
 use crate::install::MAX_BYTES;
 use crate::plugin::{Plugin, Wasm, description_of};
 use crate::snapshot::Snapshot;
-use crate::extensions::unknown;
 use crate::watched::read_plain_file;
 use crate::{Approver, Builder, Error, ErrorKind, Home, Host, Question, Result};
 

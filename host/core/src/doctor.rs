@@ -128,7 +128,10 @@ impl Admin<'_> {
         let policy = &snapshot.policy;
         for (name, problem) in snapshot.extensions.unusable() {
             if problem.kind() == ErrorKind::Usage {
-                topic.fault(problem, format!("Correct that. Until then, every call of {name} is refused"));
+                topic.fault(
+                    problem,
+                    format!("Correct that. Until then, every call of {name} is refused"),
+                );
             }
         }
         if let Err(error) = snapshot.http.extra_certificates() {
@@ -198,9 +201,14 @@ impl Admin<'_> {
         };
         let installed = problems.len();
         problems.retain(|(_, verified)| verified.is_err());
-        for (name, problem) in current.iter().flat_map(|current| current.0.extensions.unusable()) {
+        for (name, problem) in current
+            .iter()
+            .flat_map(|current| current.0.extensions.unusable())
+        {
             // The others are faults of the settings.
-            if problem.kind() != ErrorKind::Usage && !problems.iter().any(|(other, _)| other == name) {
+            if problem.kind() != ErrorKind::Usage
+                && !problems.iter().any(|(other, _)| other == name)
+            {
                 problems.push((name.clone(), Err(problem.clone())));
             }
         }
@@ -250,7 +258,7 @@ fn check_rules(current: Option<&Current>) -> Vec<Check> {
             );
         }
     }
-    topic.or_ok(format!("no problem in {} of your own", rules.len()))
+    topic.or_ok(format!("{} checked", rules.len()))
 }
 
 /// Why the floor or a deny takes all that an allow covers. Only a literal start with `/**` or ` *` after it is tried.

@@ -189,7 +189,12 @@ impl Extensions {
     }
 }
 
-pub(crate) fn unknown(what: &str, name: &str, known: impl Iterator<Item = String>, lister: &str) -> Error {
+pub(crate) fn unknown(
+    what: &str,
+    name: &str,
+    known: impl Iterator<Item = String>,
+    lister: &str,
+) -> Error {
     let mut known: Vec<_> = known.collect();
     known.sort_unstable();
     let help = match nearest(name, known.iter().map(String::as_str)) {

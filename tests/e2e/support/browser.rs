@@ -1,6 +1,5 @@
 //! Headless Chromium, driven through WebDriver with real clicks and key presses.
 
-use std::io::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -16,19 +15,8 @@ pub struct Browser {
 impl Browser {
     /// `None` if there is no Chromium, unless the run requires one.
     pub fn open(url: &str) -> Option<Self> {
-        if Command::new("chromedriver")
-            .arg("--version")
-            .output()
-            .is_err()
-        {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "CI is set, and chromedriver is not on PATH"
-            );
-            // Written past the harness, which hides what a passing test prints.
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            let notice = format!("SKIPPED {test}: it needs Chromium and chromedriver on PATH\n");
-            std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        let version = Command::new("chromedriver").arg("--version").output();
+        if !super::is_at_hand("Chromium and chromedriver on PATH", version.is_ok()) {
             return None;
         }
         let home = tempfile::tempdir().unwrap();

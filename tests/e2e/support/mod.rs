@@ -41,3 +41,15 @@ pub fn assert_has(text: &str, part: &str) {
 pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
 }
+
+/// Whether a test can go on. Without what it needs, it says that it skipped, and in CI it fails.
+pub fn is_at_hand(what: &str, found: bool) -> bool {
+    if !found {
+        assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
+        // Written past the harness, which hides what a passing test prints.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let notice = format!("SKIPPED {test}: it needs {what}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+    }
+    found
+}

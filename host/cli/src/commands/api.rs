@@ -9,6 +9,8 @@ use crate::prompt::Terminal;
 use crate::{print, progress_bar};
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  portcullis api add stripe --spec openapi.yaml")]
 pub enum Api {
     /// Install a REST API as an extension, once you say yes
     #[command(

@@ -15,14 +15,24 @@ use crate::{interrupted, print, progress_bar};
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  portcullis approvals list
+  portcullis approvals approve 3f9a1c07b2e4
+  portcullis approvals watch")]
 pub enum Approvals {
     /// List the questions that wait for an answer
+    #[command(after_help = "Examples:
+  portcullis approvals list
+  portcullis approvals list --json")]
     List {
         /// Print a JSON array
         #[arg(long)]
         json: bool,
     },
     /// Say yes to a question
+    #[command(after_help = "Examples:
+  portcullis approvals approve 3f9a1c07b2e4 --remember
+  portcullis approvals approve --install 9f86d0...")]
     Approve {
         /// The question's id
         #[arg(required_unless_present = "install")]
@@ -35,11 +45,15 @@ pub enum Approvals {
         remember: bool,
     },
     /// Say no to a question
+    #[command(after_help = "Examples:
+  portcullis approvals deny 3f9a1c07b2e4")]
     Deny {
         /// The question's id
         id: String,
     },
     /// Answer questions in this terminal as they come
+    #[command(after_help = "Examples:
+  portcullis approvals watch")]
     Watch,
     /// Say yes ahead of time, for a while
     #[command(subcommand)]
@@ -102,6 +116,9 @@ fn answer(admin: Admin<'_>, id: &str, answer: Answer) -> Result<()> {
 pub fn answered(admin: Admin<'_>, id: &str, answer: Answer) -> Result<String> {
     let question = admin.approvals.answer(id, answer)?;
     Ok(match answer {
+        Answer::Once | Answer::Remember if question.lasting => {
+            format!("Allowed: {}", question.question)
+        }
         Answer::Once => format!("Allowed once: {}", question.question),
         Answer::Remember => format!("Remembered: {}", question.remember.unwrap_or_default()),
         Answer::Deny => format!("Denied: {}", question.question),

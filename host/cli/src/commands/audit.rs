@@ -14,6 +14,9 @@ use crate::print;
 const FOLLOW_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis permissions audit --since 1h --decision deny
+  portcullis permissions audit --tool shell --follow")]
 pub struct Audit {
     /// Only from this time on: 10m, 2h, 2027-01-02 or 2027-01-02T09:30:00Z
     #[arg(long, value_name = "WHEN", value_parser = since)]

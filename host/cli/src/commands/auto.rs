@@ -10,10 +10,13 @@ use portcullis::policy::Digest;
 use crate::{print, progress_bar, prompt};
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  portcullis approvals auto start --for 15m --kinds exec --count 10
+  portcullis approvals auto stop")]
 pub enum Auto {
     /// Open a window, in place of any other
     #[command(
-        after_help = "Example:\n  portcullis approvals auto start --for 1h --kinds delete,exec --count 20"
+        after_help = "Examples:\n  portcullis approvals auto start --for 1h --kinds delete,exec --count 20"
     )]
     Start {
         /// How long it lasts
@@ -36,12 +39,20 @@ pub enum Auto {
         credits: u64,
     },
     /// Stop answering for now. The time still runs
+    #[command(after_help = "Examples:
+  portcullis approvals auto pause")]
     Pause,
     /// Answer again
+    #[command(after_help = "Examples:
+  portcullis approvals auto resume")]
     Resume,
     /// Close the window
+    #[command(after_help = "Examples:
+  portcullis approvals auto stop")]
     Stop,
     /// Show what is left of the window
+    #[command(after_help = "Examples:
+  portcullis approvals auto status --json")]
     Status {
         /// Print JSON, or null if there is no window
         #[arg(long)]

@@ -27,12 +27,17 @@ pub struct Install {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis update
+  portcullis update git")]
 pub struct Update {
     /// The extension. Without one, all of them
     name: Option<ExtensionName>,
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis remove git")]
 pub struct Remove {
     /// The extension
     name: ExtensionName,

@@ -8,6 +8,9 @@ use super::install::all_of;
 use crate::{print, progress_bar};
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis list
+  portcullis list --json")]
 pub struct List {
     /// Print a JSON array
     #[arg(long)]
@@ -15,6 +18,9 @@ pub struct List {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis inspect git
+  portcullis inspect ./hello.wasm --json")]
 pub struct Inspect {
     /// An extension that is built in, installed or on a reviewed list, or a file or URL
     #[arg(value_name = "NAME|FILE")]

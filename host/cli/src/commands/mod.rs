@@ -25,9 +25,9 @@ use clap::{Parser, Subcommand};
 use portcullis::{Home, Host, Result};
 
 pub use approvals::answered;
-pub use undo::report as undo_report;
 pub use audit::decided;
 pub use call::Call;
+pub use undo::report as undo_report;
 
 /// Sandboxed tools for agents, which get files, programs and network only by policy.
 ///
@@ -75,6 +75,9 @@ enum Command {
     /// Show or change the mode
     Mode(mode::ShowOrSet),
     /// Read this project's settings, and let all of them apply
+    #[command(after_help = "Examples:
+  portcullis trust
+  portcullis -C ~/code/app trust")]
     Trust,
     /// Put back the files that a call changed
     Undo(undo::Undo),
@@ -95,6 +98,8 @@ enum Command {
     /// Show what an extension or a file is, and what it needs
     Inspect(installed::Inspect),
     /// Check that every installed file is intact and not revoked
+    #[command(after_help = "Examples:
+  portcullis verify")]
     Verify,
     /// Turn an OpenAPI spec into an extension
     #[command(subcommand)]

@@ -8,6 +8,9 @@ use portcullis::policy::Mode;
 use crate::print;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis mode
+  portcullis mode full-control")]
 pub struct ShowOrSet {
     /// safe-edit asks before deletes, programs, the network and files outside the project. full-control does not
     #[arg(value_name = "safe-edit|full-control")]

@@ -11,6 +11,10 @@ use super::rules;
 use crate::print;
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  portcullis permissions allow 'exec(git status)'
+  portcullis permissions list
+  portcullis permissions audit --since 1h")]
 pub enum Permissions {
     /// Let something go ahead with no question
     Allow(Add),
@@ -19,6 +23,9 @@ pub enum Permissions {
     /// Refuse something
     Deny(Add),
     /// Show the rules, remembered answers, protected names and floor
+    #[command(after_help = "Examples:
+  portcullis permissions list
+  portcullis permissions list --json")]
     List {
         /// Print JSON
         #[arg(long)]
@@ -52,6 +59,9 @@ pub struct Add {
 }
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis permissions revoke 'exec(git status)'
+  portcullis permissions revoke 'fs(./secrets)' --project")]
 pub struct Revoke {
     /// The rule or answer, exactly as `permissions list` shows it
     #[arg(value_name = "RULE")]
@@ -65,7 +75,7 @@ pub struct Revoke {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  portcullis permissions explain files 'fs(read:./.env)'")]
+#[command(after_help = "Examples:\n  portcullis permissions explain files 'fs(read:./.env)'")]
 pub struct Explain {
     /// The extension that would act
     extension: ExtensionName,

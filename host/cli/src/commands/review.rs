@@ -8,6 +8,9 @@ use portcullis::policy::{Digest, ExtensionName};
 use crate::{print, progress_bar};
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  portcullis review add ./hello.wasm
+  portcullis review revoke 2c26b4...")]
 pub enum Review {
     /// Show what a file is and what it needs, and put it on your own reviewed list
     #[command(after_help = "Examples:
@@ -27,6 +30,8 @@ pub enum Review {
         sha256: Option<Digest>,
     },
     /// Stop these bytes from running or being installed, whichever list vouches for them
+    #[command(after_help = "Examples:
+  portcullis review revoke 2c26b4... --reason 'Leaks tokens'")]
     Revoke {
         /// Their SHA-256, which `portcullis inspect NAME` shows
         sha256: Digest,

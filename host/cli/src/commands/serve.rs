@@ -8,6 +8,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::{interrupted, mcp, print};
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis serve
+  portcullis -C ~/code/app --profile review serve
+  portcullis serve --http 127.0.0.1:7410")]
 pub struct Serve {
     /// The mode to use while the settings name none
     #[arg(long, value_name = "safe-edit|full-control")]

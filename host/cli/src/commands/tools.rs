@@ -7,6 +7,9 @@ use serde_json::Value;
 use crate::print;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis tools
+  portcullis --profile review tools --json")]
 pub struct Tools {
     /// Print JSON, with each tool's schemas
     #[arg(long)]

@@ -9,6 +9,9 @@ use crate::print;
 const MAX_STEPS_SHOWN: usize = 20;
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis undo
+  portcullis undo 3f9a1c07b2e4")]
 pub struct Undo {
     /// The call's id, from `portcullis permissions audit`. Without it, this project's last changing call
     call: Option<String>,

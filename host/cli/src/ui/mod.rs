@@ -82,6 +82,9 @@ const HEADERS: [(&str, &str); 7] = [
 ];
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  portcullis ui
+  portcullis ui --port 7411")]
 pub struct Ui {
     /// Listen on this port of 127.0.0.1. Without it, any free one
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
