@@ -7,6 +7,7 @@ mod rows;
 mod site;
 mod table;
 mod timing;
+mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ use crate::Bench;
 use crate::site::Site;
 use crate::table::Row;
 use crate::timing::{each, timed};
+use crate::web::{Connection, Listening};
 
 const HISTORY: (usize, &str) = (100_000, "lines");
 /// The tool of the oldest record alone, so that finding it takes the whole history.
@@ -70,4 +71,35 @@ pub fn audit(bench: &Bench) -> Result<Vec<Row>> {
         query("Query the audit for one record", &["--tool", RARE], |_| 1),
         query("Print the whole audit", &[], |lines| lines),
     ])
+}
+
+/// From asking a newly started `portcullis ui` for the audit view, to having its panel.
+pub fn page(bench: &Bench) -> Result<Vec<Row>> {
+    let view = |work, query: String, expected: fn(usize) -> String| {
+        growth(bench, work, HISTORY, |lines| {
+            let (site, path) = (with_history(bench, lines)?, format!("/live?view=audit{query}"));
+            Ok(each(move || {
+                let server = Listening::start(&mut site.server(&["ui"])?)?;
+                let mut tab = server.connect(server.path.trim_start_matches("/#token="))?;
+                let request = tab.request("GET", &path, "");
+                let (time, panel) = timed(|| audit_panel(&mut tab, &request))?;
+                ensure!(panel.contains(&expected(lines)), "the record is not in {panel:.400}");
+                Ok(time)
+            }))
+        })
+    };
+    Ok(vec![
+        view("Open the page's audit", String::new(), |lines| format!("{}.rs", lines - 1)),
+        view("Search the page's audit for one record", format!("&text={RARE}"), |_| "0.rs".into()),
+    ])
+}
+
+fn audit_panel(tab: &mut Connection, request: &str) -> Result<String> {
+    tab.send(request)?;
+    let mut line = Vec::new();
+    while !line.starts_with(br#"{"panel":"audit""#) {
+        line.clear();
+        ensure!(tab.chunk(&mut line)?, "the stream ended");
+    }
+    Ok(String::from_utf8(line)?)
 }

@@ -3,6 +3,7 @@
 mod confined;
 mod files;
 mod history;
+mod http;
 mod library;
 mod mcp;
 mod rules;
@@ -41,6 +42,8 @@ pub const CASES: &[(&str, Case)] = &[
     ("wide-download", transfers::download),
     ("wide-install", transfers::install),
     ("wide-audit", history::audit),
+    ("wide-page", history::page),
+    ("wide-http", http::http),
 ];
 
 /// Ten times the job may take ten times as long, and a fifth more for noise.
