@@ -20,9 +20,18 @@ pub struct Listening {
 impl Listening {
     pub fn start(command: &mut Command) -> Result<Self> {
         let mut server = Running(command.spawn()?);
-        let link = line(&mut BufReader::new(server.0.stdout.as_mut().context("no output")?))?;
-        let (address, path) = link.trim_start_matches("http://").split_once('/').context("it printed no link")?;
-        Ok(Self { _server: server, address: address.parse()?, path: format!("/{path}") })
+        let link = line(&mut BufReader::new(
+            server.0.stdout.as_mut().context("no output")?,
+        ))?;
+        let (address, path) = link
+            .trim_start_matches("http://")
+            .split_once('/')
+            .context("it printed no link")?;
+        Ok(Self {
+            _server: server,
+            address: address.parse()?,
+            path: format!("/{path}"),
+        })
     }
 
     pub fn connect(&self, token: &str) -> Result<Connection> {
@@ -31,7 +40,10 @@ impl Listening {
         stream.set_read_timeout(Some(PATIENCE))?;
         Ok(Connection {
             stream: BufReader::with_capacity(1 << 16, stream),
-            headers: format!("host: {}\r\nauthorization: Bearer {token}\r\n", self.address),
+            headers: format!(
+                "host: {}\r\nauthorization: Bearer {token}\r\n",
+                self.address
+            ),
         })
     }
 }
@@ -51,7 +63,11 @@ impl Connection {
     }
 
     pub fn request(&self, method: &str, path: &str, body: &str) -> String {
-        format!("{method} {path} HTTP/1.1\r\n{}content-length: {}\r\n\r\n{body}", self.headers, body.len())
+        format!(
+            "{method} {path} HTTP/1.1\r\n{}content-length: {}\r\n\r\n{body}",
+            self.headers,
+            body.len()
+        )
     }
 
     /// Reads up to the body of a response, which must be a success.
@@ -77,7 +93,11 @@ impl Connection {
     pub fn exchange(&mut self, request: &str) -> Result<(Headers, Vec<u8>)> {
         let (headers, mut body) = (self.send(request)?, Vec::new());
         match headers.get("content-length") {
-            Some(length) => _ = (&mut self.stream).take(length.parse()?).read_to_end(&mut body)?,
+            Some(length) => {
+                _ = (&mut self.stream)
+                    .take(length.parse()?)
+                    .read_to_end(&mut body)?
+            }
             None => while self.chunk(&mut body)? {},
         }
         Ok((headers, body))

@@ -77,20 +77,32 @@ pub fn audit(bench: &Bench) -> Result<Vec<Row>> {
 pub fn page(bench: &Bench) -> Result<Vec<Row>> {
     let view = |work, query: String, expected: fn(usize) -> String| {
         growth(bench, work, HISTORY, |lines| {
-            let (site, path) = (with_history(bench, lines)?, format!("/live?view=audit{query}"));
+            let (site, path) = (
+                with_history(bench, lines)?,
+                format!("/live?view=audit{query}"),
+            );
             Ok(each(move || {
                 let server = Listening::start(&mut site.server(&["ui"])?)?;
                 let mut tab = server.connect(server.path.trim_start_matches("/#token="))?;
                 let request = tab.request("GET", &path, "");
                 let (time, panel) = timed(|| audit_panel(&mut tab, &request))?;
-                ensure!(panel.contains(&expected(lines)), "the record is not in {panel:.400}");
+                ensure!(
+                    panel.contains(&expected(lines)),
+                    "the record is not in {panel:.400}"
+                );
                 Ok(time)
             }))
         })
     };
     Ok(vec![
-        view("Open the page's audit", String::new(), |lines| format!("{}.rs", lines - 1)),
-        view("Search the page's audit for one record", format!("&text={RARE}"), |_| "0.rs".into()),
+        view("Open the page's audit", String::new(), |lines| {
+            format!("{}.rs", lines - 1)
+        }),
+        view(
+            "Search the page's audit for one record",
+            format!("&text={RARE}"),
+            |_| "0.rs".into(),
+        ),
     ])
 }
 
