@@ -421,7 +421,7 @@ fn two_lists_that_disagree_about_a_version_are_an_error() {
 }
 
 #[test]
-fn a_name_cannot_lead_out_of_the_store_and_native_entries_are_refused() {
+fn a_name_cannot_lead_out_of_the_store_and_an_entry_has_the_keys_of_its_kind() {
     let (world, hello) = with_hello();
     world
         .run(&["review", "add", "../team/hello.wasm", "--name", "../x"])

@@ -1,5 +1,7 @@
 //! Tests of the real program and library, with real components, in temporary homes.
 
+mod addons;
+mod addons_installs;
 mod api;
 mod asking;
 mod audit;

@@ -98,6 +98,8 @@ pub struct ExtensionSummary {
     pub version: Option<String>,
     /// The SHA-256 of its code.
     pub sha256: Digest,
+    /// Whether it is a native add-on.
+    pub native: bool,
     /// The most that it can ever get.
     pub reach: Vec<Rule>,
     /// Its tools' public names and risks.
@@ -145,6 +147,7 @@ impl Current {
                     .as_ref()
                     .map(|manifest| manifest.version.clone()),
                 sha256: plugin.digest,
+                native: plugin.extension.native,
                 reach: governed.scope.reach(),
                 tools: tools
                     .map(|(index, (name, _))| {

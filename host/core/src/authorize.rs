@@ -209,13 +209,15 @@ impl Call {
         Ok(approved.then_some(Answered::Auto))
     }
 
-    fn refresh_policy(&self) -> Result<()> {
+    pub(crate) fn refresh_policy(&self) -> Result<()> {
         let current = self
             .host
             .snapshot()
             .and_then(|snapshot| Ok(snapshot.tool(&self.tool_name)?.0.clone()));
         let current = current.map_err(|cause| self.refuse(cause))?;
-        if current.plugin.digest != self.plugin().digest {
+        if current.plugin.digest != self.plugin().digest
+            || current.plugin.addon != self.plugin().addon
+        {
             let message = format!(
                 "Blocked: {} was updated while this call waited. Call it again.",
                 self.plugin().name()

@@ -194,6 +194,8 @@ impl Builder {
             last_snapshot: Default::default(),
             sandbox: Sandbox::new(concurrency, self.interfaces),
             slots: Slots::new(concurrency),
+            #[cfg(feature = "addons")]
+            addons: Default::default(),
             resolver: self.resolver,
             audit: self.audit.or_else(log),
             approvals: home.cloned().map(Approvals::new),

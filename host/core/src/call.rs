@@ -46,6 +46,9 @@ pub struct Call {
     pub(crate) trail: Mutex<Trail>,
     pub(crate) files: Mutex<Files>,
     refusals: Mutex<Refusals>,
+    /// Its place among the calls of its add-on.
+    #[cfg(feature = "addons")]
+    pub(crate) addon_place: Mutex<Option<crate::slots::Slot>>,
 }
 
 #[derive(Default)]
@@ -96,6 +99,8 @@ impl Call {
             trail: Mutex::default(),
             files: Mutex::default(),
             refusals: Mutex::default(),
+            #[cfg(feature = "addons")]
+            addon_place: Mutex::default(),
             extension: extension.clone(),
             snapshot,
         })

@@ -220,6 +220,10 @@ impl Admin<'_> {
                 .into_iter()
                 .for_each(|problem| topic.fault(problem, &fix));
         }
+        let listed = self.installs().list().into_iter().flatten();
+        for change in listed.filter_map(|listed| listed.held_back) {
+            topic.warn(change, "Approve the change, or remove the add-on");
+        }
         topic.or_ok(match installed {
             0 => "nothing is installed".to_owned(),
             _ => format!("{installed} installed, with the bytes that were reviewed"),

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use portcullis_policy::FileError;
+use portcullis_policy::{ExtensionName, FileError};
 
 /// What sort of thing went wrong. Each number is the `portcullis` program's exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +75,19 @@ impl Error {
 
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::new(ErrorKind::Usage, message.to_string())
+    }
+
+    /// Says that `what` was stopped at one of an extension's limits on size.
+    pub(crate) fn over_size(what: &str, extension: &ExtensionName, key: &str, bytes: u64) -> Self {
+        let size = if bytes.is_multiple_of(1 << 20) {
+            format!("{} MiB", bytes >> 20)
+        } else {
+            format!("{bytes} bytes")
+        };
+        let message = format!(
+            "{what} was stopped at its {key} limit of {size}. `extensions.{extension}.limits.{key}` in the settings raises it"
+        );
+        Self::new(ErrorKind::Limit, message)
     }
 
     /// For `map_err`: "cannot `verb` `path`: cause".

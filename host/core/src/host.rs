@@ -33,6 +33,8 @@ pub(crate) struct Shared {
     pub(crate) sandbox: Sandbox,
     pub(crate) idle: Weak<Idle>,
     pub(crate) slots: Slots,
+    #[cfg(feature = "addons")]
+    pub(crate) addons: crate::addon::Addons,
     pub(crate) resolver: Option<crate::net::Resolver>,
     pub(crate) audit: Option<Arc<dyn AuditSink>>,
     pub(crate) approvals: Option<Approvals>,
@@ -103,6 +105,10 @@ impl Host {
         let running = match self.parked.resume(&call) {
             Some(running) => running,
             None => {
+                #[cfg(feature = "addons")]
+                if call.plugin().addon.is_some() {
+                    Box::pin(self.shared.addons.admit(&call)).await?;
+                }
                 let slot = self.shared.slots.take().await?;
                 call.desk.listen(caller.listener.clone());
                 match start(call, slot) {
@@ -120,5 +126,7 @@ impl Host {
     pub async fn shut_down(&self) {
         self.parked.clear();
         self.shared.slots.all_free().await;
+        #[cfg(feature = "addons")]
+        self.shared.addons.stop_all();
     }
 }

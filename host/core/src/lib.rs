@@ -26,6 +26,7 @@
     deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)
 )]
 
+mod addon;
 pub mod admin;
 mod api;
 mod approvals;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use portcullis_policy::{Digest, Extension, ExtensionName};
 use tokio::sync::OnceCell;
 
+use crate::addon::Addon;
 use crate::api::Api;
 use crate::component::{Description, adapt, describe};
 use crate::home::replace_file;
@@ -41,6 +42,8 @@ pub(crate) struct Plugin {
     pub(crate) extension: Extension,
     /// The API that `api add` set it up for.
     pub(crate) api: Option<Api>,
+    /// What is installed of it, if it is a native add-on. Its bytes are then an archive.
+    pub(crate) addon: Option<Addon>,
     pub(crate) code: OnceCell<Code>,
     wasm: Wasm,
 }
@@ -52,6 +55,26 @@ impl Plugin {
         description: Description,
         wasm: Wasm,
     ) -> Arc<Self> {
+        Arc::new(Self::component(name, digest, description, wasm))
+    }
+
+    pub(crate) fn native(
+        name: ExtensionName,
+        digest: Digest,
+        description: Description,
+        archive: Wasm,
+    ) -> Self {
+        let mut plugin = Self::component(name, digest, description, archive);
+        plugin.extension.native = true;
+        plugin
+    }
+
+    fn component(
+        name: ExtensionName,
+        digest: Digest,
+        description: Description,
+        wasm: Wasm,
+    ) -> Self {
         let extension = Extension {
             name,
             native: false,
@@ -67,14 +90,15 @@ impl Plugin {
                 .collect(),
             routes: None,
         };
-        Arc::new(Self {
+        Self {
             digest,
             description,
             extension,
             api: None,
+            addon: None,
             code: OnceCell::new(),
             wasm,
-        })
+        }
     }
 
     /// A plugin that is part of the program. Its description is cached, because every start needs it.
@@ -127,8 +151,9 @@ impl Plugin {
 
     /// What its remembered answers hold for.
     pub(crate) fn answers_key(&self) -> Digest {
-        match self.wasm {
-            Wasm::Dev { answers, .. } => answers,
+        match (&self.wasm, &self.addon) {
+            (Wasm::Dev { answers, .. }, _) => *answers,
+            (_, Some(addon)) => addon.setup.digest_with(self.digest),
             _ => self.digest,
         }
     }

@@ -12,7 +12,7 @@ const MAX_QUEUED: usize = 10_000;
 pub(crate) type Slot = OwnedSemaphorePermit;
 
 pub(crate) struct Slots {
-    total: u32,
+    pub(crate) total: u32,
     running: Arc<Semaphore>,
     queued: Semaphore,
     /// Calls that wait for a person may hold half of the slots, so that they never hold up the others.

@@ -88,6 +88,8 @@ impl Shared {
         }
         let snapshot = Arc::new(Snapshot::load(self, last.as_deref())?);
         *self.last_snapshot.lock() = Some(snapshot.clone());
+        #[cfg(feature = "addons")]
+        self.addons.stop_outdated(&snapshot);
         Ok(snapshot)
     }
 

@@ -82,6 +82,10 @@ pub(crate) fn start(call: Call, slot: Slot) -> Started {
 }
 
 async fn run(call: Arc<Call>) -> Result<Reply> {
+    #[cfg(feature = "addons")]
+    if let Some(addon) = &call.plugin().addon {
+        return Box::pin(crate::addon::run(&call, addon)).await;
+    }
     let permit = call.authorize(call.as_action()).await?;
     sandbox::run(&call, permit).await
 }

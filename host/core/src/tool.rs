@@ -52,7 +52,7 @@ impl Tool {
     }
 }
 
-/// What a tool gave back. It displays as its text, or as JSON if it is structured.
+/// What a tool gave back. It displays as its text, or as JSON if it is only structured.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Reply {
@@ -66,7 +66,7 @@ pub struct Reply {
 
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(structured) = &self.structured {
+        if let (Some(structured), []) = (&self.structured, &self.content[..]) {
             return write!(f, "{structured}");
         }
         for (index, block) in self.content.iter().enumerate() {

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const MAX_BYTES: u64 = 32 << 20;
 
 /// Two writes within one tick of the kernel's clock can leave a file with the same times.
-const CLOCK_TICK: Duration = Duration::from_millis(12);
+pub(crate) const CLOCK_TICK: Duration = Duration::from_millis(12);
 
 /// What changes whenever a file does.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -50,7 +50,7 @@ pub use places::Places;
 pub use policy::{Overlay, Policy, Sources};
 pub use request::NetAction;
 pub use routes::Routes;
-pub use rule::Rule;
+pub use rule::{Rule, needs as deserialize_needs};
 pub use scope::Scope;
 pub use secret::Secret;
 pub use settings::{ListSource, Settings};

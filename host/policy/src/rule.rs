@@ -271,7 +271,8 @@ impl TryFrom<Rule> for Need {
     }
 }
 
-pub(crate) fn needs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Rule>, D::Error> {
+/// Reads a list of needs, which are rules about capabilities only.
+pub fn needs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Rule>, D::Error> {
     Ok(Vec::<Need>::deserialize(from)?
         .into_iter()
         .map(|need| need.0)

@@ -102,11 +102,9 @@ async fn pick(admin: Admin<'_>, picked: &[Wanted]) -> Result<Vec<Digest>> {
     let (installs, mut digests) = (progress_bar::installs(admin), Vec::new());
     for wanted in picked {
         let entry = installs.find(wanted).await?;
-        print::line(prompt::describe(
-            &installs.question(&entry).await?,
-            usize::MAX,
-        ))?;
-        digests.push(entry.sha256());
+        let question = installs.question(&entry).await?;
+        print::line(prompt::describe(&question, usize::MAX))?;
+        digests.extend(question.pick);
     }
     Ok(digests)
 }

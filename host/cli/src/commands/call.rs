@@ -53,8 +53,8 @@ impl Call {
         let reply = result?;
         match &reply.structured {
             _ if self.json => {}
-            Some(structured) => print::json(structured)?,
-            None => print::exactly(&reply)?,
+            Some(structured) if reply.content.is_empty() => print::json(structured)?,
+            _ => print::exactly(&reply)?,
         }
         reply.notes.iter().for_each(print::note);
         Ok(())

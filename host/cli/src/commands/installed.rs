@@ -40,7 +40,8 @@ impl List {
             let state = if listed.problem.is_some() {
                 "stopped".to_owned()
             } else {
-                format!("tools: {}", listed.tools.len())
+                let native = if listed.native { ", native" } else { "" };
+                format!("tools: {}{native}", listed.tools.len())
             };
             let sha256 = listed.sha256.map(|sha256| format!("{sha256:.12}"));
             [
@@ -55,7 +56,7 @@ impl List {
         print::table("", listed.iter().map(row))?;
         listed
             .iter()
-            .flat_map(|listed| &listed.problem)
+            .flat_map(|listed| listed.problem.iter().chain(&listed.held_back))
             .for_each(|problem| print::note(format!("warning: {problem}")));
         Ok(())
     }

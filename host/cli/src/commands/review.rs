@@ -1,5 +1,7 @@
 //! `portcullis review`.
 
+use std::path::PathBuf;
+
 use clap::Subcommand;
 use portcullis::Result;
 use portcullis::admin::{Admin, NewReview};
@@ -15,7 +17,8 @@ pub enum Review {
     /// Show what a file is and what it needs, and put it on your own reviewed list
     #[command(after_help = "Examples:
   portcullis review add ./hello.wasm
-  portcullis review add oci://ghcr.io/team/hello:1.0.0 --sha256 9f86d0...")]
+  portcullis review add oci://ghcr.io/team/hello:1.0.0 --sha256 9f86d0...
+  portcullis review add ./notes.tar.gz --addon notes.yaml --platform any")]
     Add {
         /// A file, or a URL that starts with https://, http:// or oci://
         source: String,
@@ -28,6 +31,12 @@ pub enum Review {
         /// Refuse it unless this is its SHA-256
         #[arg(long, value_name = "HEX")]
         sha256: Option<Digest>,
+        /// The source is a native add-on's archive, and this YAML file has its command, needs and tools
+        #[arg(long, value_name = "FILE")]
+        addon: Option<PathBuf>,
+        /// What the archive runs on, such as linux-aarch64, or `any`. The default is this machine's
+        #[arg(long, requires = "addon")]
+        platform: Option<String>,
     },
     /// Stop these bytes from running or being installed, whichever list vouches for them
     #[command(after_help = "Examples:
@@ -50,6 +59,8 @@ impl Review {
                 name,
                 version,
                 sha256,
+                addon,
+                platform,
             } => {
                 let added = installs
                     .review(NewReview {
@@ -57,6 +68,8 @@ impl Review {
                         name,
                         version,
                         sha256,
+                        addon,
+                        platform,
                     })
                     .await?;
                 print::line(format!(

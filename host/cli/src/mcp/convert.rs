@@ -26,7 +26,8 @@ pub fn tool_result(result: Result<Reply>) -> CallToolResult {
     // Older clients show only the content, so a structured result is there as text too.
     let structured = reply
         .structured
-        .iter()
+        .as_ref()
+        .filter(|_| reply.content.is_empty())
         .map(|json| ContentBlock::text(json.to_string()));
     let blocks = reply
         .content

@@ -38,6 +38,9 @@ pub struct Question {
     pub project: String,
     /// The bytes that a yes would install. An MCP client is never asked such a question.
     pub install: Option<Digest>,
+    /// What an auto-approval window holds to cover this install. It is not stored with the question.
+    #[serde(skip)]
+    pub pick: Option<Digest>,
     /// A yes also holds for later runs, as the sentence says, so it is not "once".
     #[serde(default)]
     pub lasting: bool,

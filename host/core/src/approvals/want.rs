@@ -4,6 +4,8 @@ use std::path::Path;
 
 use portcullis_policy::{Access, Action, By, Decision, ExecAction, Places, Verdict, printable};
 
+const UNCONFINED: &str = " (unconfined: it can do anything that you can)";
+
 #[derive(Clone)]
 pub(crate) struct Want {
     pub(crate) action: Action,
@@ -60,7 +62,7 @@ impl Want {
             }
             Action::Exec(program) => {
                 let caution = match (self.unconfined, program.runs_anything()) {
-                    (true, _) => " (unconfined: it can do anything that you can)",
+                    (true, _) => UNCONFINED,
                     (false, true) => " (which can run anything)",
                     (false, false) => "",
                 };
@@ -76,8 +78,9 @@ impl Want {
                     .argument
                     .iter()
                     .map(|argument| format!(" with {:?}", shorten(argument)));
+                let caution = if self.unconfined { UNCONFINED } else { "" };
                 format!(
-                    "run its tool {}{}",
+                    "run its tool {}{}{caution}",
                     call.tool,
                     operation.chain(argument).collect::<String>()
                 )

@@ -29,7 +29,7 @@ fn place(path: &str) -> String {
 }
 
 impl ArgumentError {
-    fn new(problem: String) -> Self {
+    pub(super) fn new(problem: String) -> Self {
         Self {
             path: String::new(),
             problem,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use portcullis_policy::ToolTags;
+use portcullis_policy::{ToolTags, printable};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use wasmtime::component::Val;
@@ -12,6 +12,7 @@ use super::names::{export_id, snake, spells};
 use super::output::{self, Returns};
 use super::shape::{Field, Shape};
 use super::{ArgumentError, Output, arguments, schema, tags};
+use crate::addon::Definition;
 
 const COMMAND_DOCS: &str = "Runs the program, and returns what it printed.
 - `args`: Its arguments, without the program's own name.
@@ -36,6 +37,10 @@ pub struct Export {
     pub(super) params: Vec<Field>,
     param_docs: BTreeMap<String, String>,
     returns: Returns,
+    /// Set for a native add-on's tool. `function` is then the program's name for it, and its
+    /// [`arguments`](Self::arguments) are one string of JSON.
+    #[serde(skip)]
+    pub(crate) addon: Option<Box<Definition>>,
 }
 
 impl Export {
@@ -55,6 +60,22 @@ impl Export {
             params,
             param_docs: BTreeMap::new(),
             returns: Returns::new(result),
+            addon: None,
+        }
+    }
+
+    pub(crate) fn of_addon(
+        name: String,
+        function: &str,
+        tags: ToolTags,
+        definition: Definition,
+    ) -> Self {
+        Self {
+            name,
+            description: definition.description.clone(),
+            tags,
+            addon: Some(Box::new(definition)),
+            ..Self::new(None, function, Vec::new(), None)
         }
     }
 
@@ -121,23 +142,37 @@ impl Export {
 
     /// The JSON Schema of its arguments: a plain object, with everything written in place.
     pub fn input_schema(&self) -> Map<String, Value> {
-        schema::input(&self.params, &self.param_docs)
+        match &self.addon {
+            Some(tool) => tool.input_schema.clone(),
+            None => schema::input(&self.params, &self.param_docs),
+        }
     }
 
     /// The JSON Schema of [`Output::structured`], for a tool that gives one.
     pub fn output_schema(&self) -> Option<Map<String, Value>> {
-        self.returns.structured().map(schema::output)
+        match &self.addon {
+            Some(tool) => tool.output_schema.clone(),
+            None => self.returns.structured().map(schema::output),
+        }
     }
 
     /// Checks the arguments, and puts them in the function's order.
     pub fn arguments(&self, args: Map<String, Value>) -> Result<Vec<Val>, ArgumentError> {
-        arguments::read(&self.params, args)
+        let Some(tool) = &self.addon else {
+            return arguments::read(&self.params, args);
+        };
+        let args = tool.arguments(&self.tags, args);
+        let args = args.map_err(|why| ArgumentError::new(printable(&why).into_owned()))?;
+        Ok(vec![Val::String(Value::Object(args).to_string())])
     }
 
     /// One of the values from [`arguments`](Self::arguments) as text, or `None` if it was left out.
     ///
     /// Rules must be matched against this. The caller's JSON has several spellings of one call.
     pub fn argument_text<'a>(&self, name: &str, values: &'a [Val]) -> Option<Cow<'a, str>> {
+        if let (Some(_), [Val::String(json)]) = (&self.addon, values) {
+            return Definition::argument_text(json, name).map(Cow::Owned);
+        }
         let (index, (_, shape)) = self.param(name)?;
         let (shape, value) = match (shape, values.get(index)?) {
             (Shape::Option(shape), Val::Option(value)) => (&**shape, value.as_deref()?),

@@ -38,6 +38,10 @@ impl Network {
 pub struct Tree(Arc<Mutex<Option<Pid>>>);
 
 impl Tree {
+    pub fn memory(&self) -> u64 {
+        0
+    }
+
     pub fn kill(&self) {
         self.0.lock().take_if(|group| {
             let _ = kill_process_group(*group, Signal::KILL);

@@ -146,6 +146,11 @@ impl Confinement {
         self.0.rights.obstacles()
     }
 
+    /// Like [`obstacles`](Self::obstacles), and forgets them.
+    pub fn take_obstacles(&self) -> Vec<Obstacle> {
+        self.0.rights.take_obstacles()
+    }
+
     /// Connects to a server that the programs themselves run on their private loopback, if there is one at `address`.
     pub fn connect_inside(&self, address: SocketAddr) -> Option<TcpStream> {
         self.0.network.connect_inside(address)
@@ -170,6 +175,11 @@ pub struct Child {
 }
 
 impl Child {
+    /// The bytes of memory that the whole tree holds now. An unconfined tree is not measured, and gives 0.
+    pub fn memory(&self) -> u64 {
+        self.tree.memory()
+    }
+
     /// Waits until the whole tree is gone, for the program's exit code or 128 plus the signal that ended it.
     pub async fn wait(mut self) -> io::Result<i32> {
         (&mut self.status)

@@ -128,6 +128,10 @@ impl Rights {
         kept.push_back(obstacle);
     }
 
+    pub fn take_obstacles(&self) -> Vec<Obstacle> {
+        self.obstacles.lock().drain(..).collect()
+    }
+
     pub fn obstacles(&self) -> Vec<Obstacle> {
         self.obstacles.lock().iter().cloned().collect()
     }

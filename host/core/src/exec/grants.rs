@@ -13,7 +13,7 @@ use crate::confine::{Grants, Standing};
 /// Folders that hold a protected name wherever they are.
 const SHELTERS: &[&str] = &[".git", ".cargo", ".github"];
 
-pub(super) struct ChildGrants {
+pub(crate) struct ChildGrants {
     call: Arc<Call>,
     /// The files that were allowed to start, wherever they are.
     programs: Vec<PathBuf>,
@@ -22,7 +22,7 @@ pub(super) struct ChildGrants {
     anchors: OnceLock<Vec<PathBuf>>,
 }
 
-pub(super) fn file_action(path: &Path, access: Access) -> Action {
+pub(crate) fn file_action(path: &Path, access: Access) -> Action {
     Action::Fs(FsAction {
         access,
         path: path.to_owned(),
@@ -35,7 +35,7 @@ pub(super) fn is_ruled_out(verdict: &Verdict) -> bool {
     verdict.decision != Decision::Allow && matches!(verdict.by, By::Floor | By::Rule)
 }
 
-fn standing(verdict: &Verdict) -> Standing {
+pub(crate) fn standing(verdict: &Verdict) -> Standing {
     match verdict.decision {
         Decision::Allow => Standing::Allowed,
         _ if is_ruled_out(verdict) || verdict.by == By::Protected => Standing::Closed,
@@ -44,7 +44,7 @@ fn standing(verdict: &Verdict) -> Standing {
 }
 
 impl ChildGrants {
-    pub(super) fn new(call: Arc<Call>, programs: Vec<PathBuf>) -> Self {
+    pub(crate) fn new(call: Arc<Call>, programs: Vec<PathBuf>) -> Self {
         let repository = call
             .places()
             .project
@@ -149,8 +149,7 @@ impl Grants for ChildGrants {
     }
 
     fn denies_program(&self, name: &OsStr) -> bool {
-        let verdict = self.call.decide(&program_action(name));
-        verdict.decision == Decision::Deny && is_ruled_out(&verdict)
+        is_denied_program(name, |action| self.call.decide(action))
     }
 
     fn roots(&self) -> Vec<PathBuf> {
@@ -163,8 +162,13 @@ impl Grants for ChildGrants {
     }
 }
 
+pub(crate) fn is_denied_program(name: &OsStr, decide: impl Fn(&Action) -> Verdict) -> bool {
+    let verdict = decide(&program_action(name));
+    verdict.decision == Decision::Deny && is_ruled_out(&verdict)
+}
+
 /// With no arguments, so that only a rule about the whole program matches it.
-pub(super) fn program_action(name: &OsStr) -> Action {
+pub(crate) fn program_action(name: &OsStr) -> Action {
     let text = name.to_string_lossy().into_owned();
     Action::Exec(ExecAction {
         name: text,

@@ -14,6 +14,13 @@ use std::sync::{Arc, LazyLock};
 use wasmtime::component::{HasSelf, Linker};
 
 pub(crate) use self::program::locate;
+#[cfg(feature = "addons")]
+pub(crate) use self::{
+    grants::{ChildGrants, file_action, is_denied_program, program_action, standing},
+    pipeline::confine,
+    program::is_program,
+    proxy::Proxy,
+};
 use crate::Guest;
 use crate::confine::Toolchains;
 use crate::wit::{exec, types};

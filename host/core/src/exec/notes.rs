@@ -8,7 +8,7 @@ use crate::call::Call;
 use crate::confine::Obstacle;
 
 impl Call {
-    pub(super) fn note_on(&self, obstacle: &Obstacle) -> String {
+    pub(crate) fn note_on(&self, obstacle: &Obstacle) -> String {
         let note = match obstacle {
             Obstacle::File(path, access) => {
                 // A child may delete wherever it may write, so writing is what it lacks unless a rule says otherwise.

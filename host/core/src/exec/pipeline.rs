@@ -1,11 +1,11 @@
 //! Judges a pipeline as a whole, starts it confined, and waits for it.
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::join_all;
-use portcullis_policy::{Access, Digest, ExecAction, printable};
+use portcullis_policy::{Access, Digest, ExecAction, ExtensionName, printable};
 
 use super::grants::{ChildGrants, is_ruled_out};
 use super::program::{is_program, want_of};
@@ -13,7 +13,8 @@ use super::proxy::Proxy;
 use super::streams::no_stream;
 use super::{toolchains, variables};
 use crate::call::Call;
-use crate::confine::{self, Child, Confinement, Kernel, ProxyConnections};
+use crate::confine::{self, Child, Confinement, Grants, Kernel, ProxyConnections};
+use crate::host::Shared;
 use crate::task::step_aside;
 use crate::wit::exec::{Command, Output};
 use crate::{Error, ErrorKind, Permit, Result};
@@ -52,7 +53,7 @@ impl Call {
             permits.push(self.authorize_want(want_of(found.action.clone())).await?);
         }
 
-        let (confinement, connections) = self.confinement(
+        let (confinement, mut connections) = self.confinement(
             located
                 .iter()
                 .map(|found| found.action.real.clone())
@@ -74,7 +75,7 @@ impl Call {
         };
         let ended = tokio::select! {
             ended = async { tokio::join!(join_all(children.into_iter().map(Child::wait)), ends.exchange()) } => Some(ended),
-            never = proxy.serve(connections) => match never {},
+            never = proxy.serve(&mut connections) => match never {},
             () = self.child_clock.run_out(self.limits.child_timeout) => None,
         };
         let (statuses, printed) = ended.ok_or_else(|| self.children_timed_out())?;
@@ -158,25 +159,8 @@ impl Call {
         self: &Arc<Self>,
         programs: Vec<PathBuf>,
     ) -> Result<(Confinement, ProxyConnections)> {
-        // What one extension's programs leave in a cache must not run with another's grants.
-        let project = Digest::of(self.project().as_os_str().as_encoded_bytes()).to_string();
-        let caches = self.host.home.as_ref().map(|home| {
-            home.join("caches")
-                .join(&project[project.len() - 16..])
-                .join(self.plugin().name().as_str())
-        });
         let grants = Box::new(ChildGrants::new(self.clone(), programs));
-        Confinement::new(
-            Kernel::detect(),
-            toolchains().clone(),
-            grants,
-            caches.as_deref(),
-        )
-        .map_err(|cause| {
-            Error::failed(format!(
-                "cannot make a program's temporary folder and caches: {cause}"
-            ))
-        })
+        confine(&self.host, self.project(), self.plugin().name(), grants)
     }
 
     fn children_timed_out(&self) -> Error {
@@ -188,6 +172,33 @@ impl Call {
         );
         self.refuse(Error::new(ErrorKind::Limit, message))
     }
+}
+
+/// A sandbox for one extension's programs in one project.
+pub(crate) fn confine(
+    host: &Shared,
+    project: &Path,
+    extension: &ExtensionName,
+    grants: Box<dyn Grants>,
+) -> Result<(Confinement, ProxyConnections)> {
+    // What one extension's programs leave in a cache must not run with another's grants.
+    let project = Digest::of(project.as_os_str().as_encoded_bytes()).to_string();
+    let caches = host.home.as_ref().map(|home| {
+        home.join("caches")
+            .join(&project[project.len() - 16..])
+            .join(extension.as_str())
+    });
+    Confinement::new(
+        Kernel::detect(),
+        toolchains().clone(),
+        grants,
+        caches.as_deref(),
+    )
+    .map_err(|cause| {
+        Error::failed(format!(
+            "cannot make a program's temporary folder and caches: {cause}"
+        ))
+    })
 }
 
 impl Located<'_> {

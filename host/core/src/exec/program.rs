@@ -38,7 +38,7 @@ pub(crate) fn locate(name: &str, args: Vec<String>, cwd: &Path) -> ExecAction {
     }
 }
 
-pub(super) fn is_program(path: &Path) -> bool {
+pub(crate) fn is_program(path: &Path) -> bool {
     path.metadata()
         .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

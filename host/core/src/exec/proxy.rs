@@ -25,14 +25,14 @@ const MAX_CONNECTIONS: usize = 128;
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
-pub(super) struct Proxy<'a> {
-    pub(super) call: &'a Call,
-    pub(super) confinement: &'a Confinement,
+pub(crate) struct Proxy<'a> {
+    pub(crate) call: &'a Call,
+    pub(crate) confinement: &'a Confinement,
 }
 
 impl Proxy<'_> {
     /// Serves until it is dropped, which closes every connection.
-    pub(super) async fn serve(&self, mut connections: ProxyConnections) -> Infallible {
+    pub(crate) async fn serve(&self, connections: &mut ProxyConnections) -> Infallible {
         let connections = stream::poll_fn(|context| connections.poll_recv(context));
         connections
             .for_each_concurrent(MAX_CONNECTIONS, |child| async {

@@ -16,7 +16,7 @@ use crate::{Error, Home, Result};
 const FORMAT: u32 = 1;
 const FILE: &str = "installed.json";
 
-/// One installed extension. It holds nothing that can be worked out again from the stored bytes.
+/// One installed extension. It holds nothing that its stored bytes say themselves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
     pub(super) version: Version,
@@ -31,6 +31,8 @@ pub(super) struct Record {
     pub(super) earlier: Vec<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) api: Option<crate::api::Api>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) addon: Option<crate::addon::Addon>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

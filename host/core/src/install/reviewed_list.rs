@@ -1,14 +1,16 @@
 //! The format of a reviewed list, and where lists are.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use portcullis_policy::{Digest, ExtensionName, Policy, printable, read_yaml};
 use schemars::JsonSchema;
 use semver::Version;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
+use crate::addon::Setup;
 use crate::home::check_format;
 use crate::{Error, Home, Result};
 
@@ -23,7 +25,7 @@ pub(crate) struct ReviewedList {
     /// Raised with each change. It never goes down.
     #[serde(default)]
     pub(super) serial: u64,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "whole_entries")]
     pub(super) entries: Vec<Entry>,
     #[serde(default)]
     pub(super) revoked: Vec<Revoked>,
@@ -38,11 +40,84 @@ pub(super) struct Entry {
     pub(super) version: Version,
     #[serde(default)]
     pub(super) kind: Kind,
-    /// A path from the list's folder, or an `https`, `http` or `oci` URL.
-    pub(super) source: String,
-    pub(super) sha256: Digest,
+    /// For a component: a path from the list's folder, or an `https`, `http` or `oci` URL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) source: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sha256: Option<Digest>,
+    /// For a native add-on: its archive for each platform, such as `linux-x86_64`, or for `any`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) platforms: BTreeMap<String, Artifact>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) addon: Option<Setup>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) reviewed: Option<Review>,
+}
+
+/// A file, and what its bytes must be.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Artifact {
+    /// A path from the list's folder, or an `https` or `http` URL.
+    pub(super) source: String,
+    pub(super) sha256: Digest,
+}
+
+/// An entry that has the keys of its kind, and no others.
+#[derive(Deserialize)]
+#[serde(try_from = "Entry")]
+struct Whole(Entry);
+
+impl TryFrom<Entry> for Whole {
+    type Error = String;
+
+    fn try_from(entry: Entry) -> Result<Self, String> {
+        let keys = [
+            ("source", Kind::Component, entry.source.is_some()),
+            ("sha256", Kind::Component, entry.sha256.is_some()),
+            ("platforms", Kind::Native, !entry.platforms.is_empty()),
+            ("addon", Kind::Native, entry.addon.is_some()),
+        ];
+        let mut wrong = keys
+            .iter()
+            .filter(|(_, kind, given)| *given != (*kind == entry.kind));
+        let Some((key, _, given)) = wrong.next() else {
+            entry
+                .platforms
+                .keys()
+                .try_for_each(|name| check_platform(name))?;
+            return Ok(Self(entry));
+        };
+        Err(format!(
+            "{} {} `{key}`: a component has `source` and `sha256`, and a native add-on has `kind: native`, `platforms` and `addon`",
+            entry.name,
+            if *given { "cannot have" } else { "is missing" }
+        ))
+    }
+}
+
+fn whole_entries<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Entry>, D::Error> {
+    let entries = Vec::<Whole>::deserialize(from)?;
+    Ok(entries.into_iter().map(|whole| whole.0).collect())
+}
+
+pub(super) const ANY_PLATFORM: &str = "any";
+
+/// Names that are still to come are taken, but not the other spellings of today's, which would never match.
+pub(super) fn check_platform(name: &str) -> Result<(), String> {
+    const MISSPELT: [&str; 5] = ["darwin", "osx", "amd64", "x64", "arm64"];
+    let is_part = |part: &str| {
+        let fits = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        !part.is_empty() && part.chars().all(fits) && !MISSPELT.contains(&part)
+    };
+    let parts = name.split_once('-');
+    if name == ANY_PLATFORM || parts.is_some_and(|(system, cpu)| is_part(system) && is_part(cpu)) {
+        return Ok(());
+    }
+    Err(format!(
+        "`{}` is not a platform such as linux-x86_64, linux-aarch64, macos-aarch64 or any",
+        printable(name)
+    ))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,6 @@ use portcullis_policy::{Digest, ExtensionName};
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
-use super::reviewed_list::Kind;
 use crate::component::Description;
 use crate::home::replace_file;
 use crate::plugin::{DESCRIPTION_FORMAT, Plugin, Wasm, description_of};
@@ -30,7 +29,7 @@ struct Described {
 pub(crate) struct Store<'a>(pub(crate) &'a Home);
 
 impl Store<'_> {
-    fn file(self, digest: Digest) -> PathBuf {
+    pub(crate) fn file(self, digest: Digest) -> PathBuf {
         self.0.join(format!("{FOLDER}/{digest}"))
     }
 
@@ -59,19 +58,16 @@ impl Store<'_> {
     }
 
     pub(super) fn plugin(self, name: &ExtensionName, record: &Record) -> Result<Arc<Plugin>> {
-        let description = match record.kind {
-            Kind::Component => self.description(name, record.sha256)?,
-            Kind::Native => return Err(no_native(name)),
+        let stored = Wasm::Stored {
+            home: self.0.clone(),
+            since: record.installed,
         };
-        let plugin = Plugin::new(
-            name.clone(),
-            record.sha256,
-            description,
-            Wasm::Stored {
-                home: self.0.clone(),
-                since: record.installed,
-            },
-        );
+        if let Some(addon) = &record.addon {
+            crate::addon::check_supported(name)?;
+            return addon.plugin(self.0, name, &record.version, record.sha256, stored);
+        }
+        let description = self.description(name, record.sha256)?;
+        let plugin = Plugin::new(name.clone(), record.sha256, description, stored);
         match &record.api {
             Some(api) => api.set_up(plugin, self.0),
             None => Ok(plugin),
@@ -103,6 +99,17 @@ impl Store<'_> {
     /// Held while the store or the records change.
     pub(super) fn lock(self) -> Result<std::fs::File> {
         self.0.lock("installs")
+    }
+
+    /// A new folder in the store, which is not swept while the lock that comes with it is held.
+    pub(super) fn staging(self) -> Result<(tempfile::TempDir, std::fs::File)> {
+        let (_lock, store) = (self.lock()?, self.0.folder(FOLDER)?);
+        let make = || {
+            let folder = tempfile::tempdir_in(&store)?;
+            let in_use = std::fs::File::open(&folder)?;
+            in_use.lock().map(|()| (folder, in_use))
+        };
+        make().map_err(Error::at("write", &store))
     }
 
     pub(super) fn add(
@@ -155,6 +162,7 @@ impl Store<'_> {
                     .copied()
                     .chain([record.sha256])
                     .chain(routes)
+                    .chain(record.addon.as_ref().map(|addon| addon.tools))
             })
             .collect();
         let files = |folder| {
@@ -171,27 +179,28 @@ impl Store<'_> {
                 .parse::<Digest>()
                 .ok()
         };
-        let unused: Vec<_> = files(FOLDER)
-            .filter(|file| digest_of(file).is_none_or(|digest| !kept.contains(&digest)))
-            .collect();
+        // An earlier version of an add-on keeps its archive, and not its unpacked files.
+        let is_kept = |file: &Path| match digest_of(file) {
+            Some(digest) if file.is_dir() => records.iter().any(|record| record.sha256 == digest),
+            Some(digest) => kept.contains(&digest),
+            None => {
+                file.is_dir()
+                    && std::fs::File::open(file).is_ok_and(|staging| staging.try_lock().is_err())
+            }
+        };
+        let unused: Vec<_> = files(FOLDER).filter(|file| !is_kept(file)).collect();
         let dropped: Vec<_> = unused.iter().filter_map(|file| digest_of(file)).collect();
         let compiled = files("compiled")
             .filter(|file| digest_of(file).is_some_and(|digest| dropped.contains(&digest)));
         for file in compiled.chain(unused) {
             // The next sweep tries again.
-            let _ = std::fs::remove_file(file);
+            let _ = std::fs::remove_file(&file).or_else(|_| std::fs::remove_dir_all(&file));
         }
     }
 }
 
 fn read_described(cache: &Path) -> Option<Described> {
     serde_json::from_slice(&std::fs::read(cache).ok()?).ok()
-}
-
-pub(super) fn no_native(name: &ExtensionName) -> Error {
-    Error::usage(format!(
-        "{name} is a native add-on (`kind: native`), and this release runs only WebAssembly components"
-    ))
 }
 
 /// A failed verification, with both values.

@@ -1,28 +1,38 @@
 //! `wasi:cli/environment`. A variable of the host's reaches a guest only through an allow.
 
-use portcullis_policy::Action;
+use portcullis_policy::{Action, Policy};
 use wasmtime_wasi::p2::bindings::cli::environment;
 
 use super::Guest;
 use crate::call::Call;
 
 impl Call {
-    /// The host's variables that this call may have. One that holds a secret is never among them.
+    /// The host's variables that this call may have.
     pub(crate) fn allowed_variables(&self) -> Vec<(String, String)> {
         let governed = self.governed.lock().clone();
         if !governed.scope.env_names_possible() {
             return Vec::new();
         }
-        let secrets = self.snapshot.policy.secrets();
-        let secret_names: Vec<String> = secrets.filter_map(|secret| secret.from_env).collect();
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let allowed = |name: &String| {
-            !secret_names.contains(name)
-                && self.authorize_unasked(&Action::Env(name.clone())).is_some()
-        };
-        variables.filter(|(name, _)| allowed(name)).collect()
+        variables_allowed_by(&self.snapshot.policy, |action| {
+            self.authorize_unasked(action).is_some()
+        })
     }
+}
+
+/// One that holds a secret is never among them.
+pub(crate) fn variables_allowed_by(
+    policy: &Policy,
+    allows: impl Fn(&Action) -> bool,
+) -> Vec<(String, String)> {
+    let secret_names: Vec<String> = policy
+        .secrets()
+        .filter_map(|secret| secret.from_env)
+        .collect();
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let allowed =
+        |name: &String| !secret_names.contains(name) && allows(&Action::Env(name.clone()));
+    variables.filter(|(name, _)| allowed(name)).collect()
 }
 
 impl environment::Host for Guest {

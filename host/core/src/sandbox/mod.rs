@@ -22,6 +22,8 @@ pub(crate) use code::Code;
 pub use guest::Guest;
 pub(crate) use idle::Idle;
 use ticker::Ticker;
+#[cfg(feature = "addons")]
+pub(crate) use {environment::variables_allowed_by, stopped::check_size};
 
 use crate::call::Call;
 use crate::component::Output;

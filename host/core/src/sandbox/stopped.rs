@@ -24,16 +24,7 @@ impl OverLimit {
             Self::Memory => ("memory", call.limits.memory),
             Self::Output => ("output", call.limits.output),
         };
-        let size = if bytes % (1 << 20) == 0 {
-            format!("{} MiB", bytes >> 20)
-        } else {
-            format!("{bytes} bytes")
-        };
-        let (tool, extension) = (&call.tool_name, call.plugin().name());
-        let message = format!(
-            "{tool} was stopped at its {key} limit of {size}. `extensions.{extension}.limits.{key}` in the settings raises it"
-        );
-        Error::new(ErrorKind::Limit, message)
+        Error::over_size(&call.tool_name, call.plugin().name(), key, bytes)
     }
 }
 
@@ -74,7 +65,7 @@ pub(super) fn explain(guest: &Guest, cause: &wasmtime::Error) -> Error {
     Error::failed(format!("{tool} crashed: {what}{said}"))
 }
 
-pub(super) fn check_size(call: &Call, reply: Reply) -> Result<Reply> {
+pub(crate) fn check_size(call: &Call, reply: Reply) -> Result<Reply> {
     let size = |block: &Content| match block {
         Content::Text(text) => text.len(),
         Content::Image { mime_type, data } | Content::Audio { mime_type, data } => {

@@ -8,6 +8,7 @@ mod files;
 mod filter;
 mod judge;
 mod keeper;
+mod memory;
 mod network;
 mod raw;
 mod request;
@@ -19,7 +20,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, PathBeneath, PathFd, Ruleset, RulesetAttr,
@@ -58,10 +59,14 @@ pub fn probe() -> Kernel {
     }
 }
 
-/// The host's end of the socket that a tree's keeper watches.
-pub struct Tree(Arc<OwnedFd>);
+/// The host's end of the socket that a tree's keeper watches, and that keeper's number.
+pub struct Tree(Arc<OwnedFd>, Arc<OnceLock<i32>>);
 
 impl Tree {
+    pub fn memory(&self) -> u64 {
+        self.1.get().copied().map_or(0, memory::held_beneath)
+    }
+
     pub fn kill(&self) {
         let _ = rustix::net::shutdown(&self.0, Shutdown::Write);
     }
@@ -79,8 +84,8 @@ pub(super) fn prepare(
         SocketFlags::CLOEXEC,
         None,
     )?;
-    let ours = Arc::new(ours);
-    Ok((Tree(ours.clone()), move || {
+    let (ours, number) = (Arc::new(ours), Arc::new(OnceLock::new()));
+    Ok((Tree(ours.clone(), number.clone()), move || {
         let kernel = &shared.kernel;
         let confinement = kernel.confines().then(|| {
             let ruleset = ruleset(&shared)
@@ -101,6 +106,7 @@ pub(super) fn prepare(
             theirs,
         )?;
         launch.run(&ours, |listener, keeper| {
+            let _ = number.set(keeper);
             supervisor::serve(&shared, listener, &ours, keeper)
         })
     }))

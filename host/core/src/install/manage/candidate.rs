@@ -9,8 +9,7 @@ use super::{Installs, Reviewed};
 use crate::component::{adapt, imports_only};
 use crate::install::Store;
 use crate::install::record::{Record, Records};
-use crate::install::reviewed_list::Kind;
-use crate::install::store::{mismatch, no_native};
+use crate::install::store::mismatch;
 use crate::plugin::{Plugin, Wasm, description_of};
 use crate::{Error, Result};
 
@@ -31,9 +30,6 @@ impl Installs<'_> {
             list,
             ..
         } = entry;
-        if entry.kind == Kind::Native {
-            return Err(no_native(name));
-        }
         let source = entry.source()?;
         let replaces = Records::now(self.admin.home)?.get(name);
         // An earlier version is still in the store, so going back works when its source has moved on.
@@ -58,7 +54,10 @@ impl Installs<'_> {
                 "Nothing was installed.",
             ));
         }
-        let mut plugin = self.examine(name.clone(), actual, bytes)?;
+        let mut plugin = match &entry.addon {
+            Some(setup) => super::addon::examine(name, version, setup, &source.to_string(), bytes)?,
+            None => self.examine(name.clone(), actual, bytes)?,
+        };
         if let Some(setup) = &entry.api {
             plugin = setup.api.set_up(plugin, self.admin.home)?;
         }

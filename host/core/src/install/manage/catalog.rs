@@ -1,5 +1,6 @@
 //! Every reviewed list at once, and finding the entry that a person means.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use portcullis_policy::{Digest, ExtensionName, nearest, printable};
@@ -8,8 +9,11 @@ use serde::Serialize;
 
 use super::Installs;
 use super::source::Source;
+use crate::addon::Setup;
 use crate::install::Revocations;
-use crate::install::reviewed_list::{Entry, Kind, Location, Review, ReviewedList, missing};
+use crate::install::reviewed_list::{
+    ANY_PLATFORM, Artifact, Entry, Kind, Location, Review, ReviewedList, missing,
+};
 use crate::install::store::mismatch;
 use crate::watched::Watched;
 use crate::{Error, ErrorKind, Result};
@@ -63,6 +67,10 @@ pub struct Reviewed {
     pub(super) kind: Kind,
     pub(super) sha256: Digest,
     pub(super) reviewed: Option<Review>,
+    pub(super) addon: Option<Setup>,
+    /// A native add-on's archives. `sha256` and `source` are those of this platform's.
+    #[serde(skip)]
+    pub(super) platforms: BTreeMap<String, Artifact>,
     #[serde(skip)]
     source: String,
     #[serde(skip)]
@@ -71,7 +79,38 @@ pub struct Reviewed {
     pub(super) api: Option<std::sync::Arc<super::api::Setup>>,
 }
 
+pub(super) fn this_platform() -> String {
+    format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
+/// What is meant for this platform, or else for any.
+pub(super) fn for_this_platform<T>(platforms: &BTreeMap<String, T>) -> Option<&T> {
+    platforms
+        .get(&this_platform())
+        .or(platforms.get(ANY_PLATFORM))
+}
+
 impl Reviewed {
+    /// None, if the entry has nothing for this platform.
+    fn of(entry: &Entry, list: &Location) -> Option<Self> {
+        let (source, sha256) = match for_this_platform(&entry.platforms) {
+            Some(archive) => (archive.source.clone(), archive.sha256),
+            None => entry.source.clone().zip(entry.sha256)?,
+        };
+        Some(Self {
+            name: entry.name.clone(),
+            version: entry.version.clone(),
+            kind: entry.kind,
+            sha256,
+            reviewed: entry.reviewed.clone(),
+            addon: entry.addon.clone(),
+            platforms: entry.platforms.clone(),
+            source,
+            list: list.clone(),
+            api: None,
+        })
+    }
+
     /// The name that it is installed under.
     pub fn name(&self) -> &ExtensionName {
         &self.name
@@ -94,13 +133,15 @@ impl Reviewed {
 
 pub(super) struct Catalog {
     pub(super) entries: Vec<Reviewed>,
+    /// Add-ons with no archive for this platform.
+    elsewhere: Vec<Entry>,
     pub(super) revocations: Revocations,
 }
 
 impl Installs<'_> {
     /// A list that cannot be read is an error, since it might revoke or contradict any other.
     pub(super) async fn catalog(&self) -> Result<Catalog> {
-        let mut entries = Vec::new();
+        let (mut entries, mut elsewhere) = (Vec::new(), Vec::new());
         for location in Location::all(self.admin.home, &self.host().snapshot()?.policy)? {
             let list = match &location {
                 Location::Shipped => ReviewedList::shipped()?,
@@ -108,27 +149,16 @@ impl Installs<'_> {
                 Location::File(path) => read_list(path)?.ok_or_else(|| missing(path))?,
                 Location::Remote { url, key } => self.remote_list(&location, url, key).await?,
             };
-            let reviewed = |Entry {
-                                name,
-                                version,
-                                kind,
-                                source,
-                                sha256,
-                                reviewed,
-                            }| Reviewed {
-                name,
-                version,
-                kind,
-                sha256,
-                reviewed,
-                source,
-                list: location.clone(),
-                api: None,
-            };
-            entries.extend(list.entries.into_iter().map(reviewed));
+            for entry in list.entries {
+                match Reviewed::of(&entry, &location) {
+                    Some(reviewed) => entries.push(reviewed),
+                    None => elsewhere.push(entry),
+                }
+            }
         }
         Ok(Catalog {
             entries,
+            elsewhere,
             revocations: self.revocations()?,
         })
     }
@@ -207,6 +237,15 @@ impl Catalog {
         });
         let entry = *best.ok_or_else(|| self.unlisted(name, version.as_ref(), &named))?;
         self.check_agreement(name, &entry.version, entry.sha256, &entry.list)?;
+        let is_twin =
+            |other: &&&Reviewed| other.version == entry.version && other.addon != entry.addon;
+        if let Some(other) = named.iter().find(is_twin) {
+            let message = format!(
+                "{} and {} disagree on the command, needs or tools of {name} {}. One of them needs another version or name.",
+                entry.list, other.list, entry.version
+            );
+            return Err(Error::new(ErrorKind::Verification, printable(&message)));
+        }
         self.revocations.check(name, entry.sha256)?;
         Ok(entry)
     }
@@ -245,6 +284,18 @@ impl Catalog {
         version: Option<&Version>,
         named: &[&Reviewed],
     ) -> Error {
+        let is_wanted = |entry: &&Entry| {
+            entry.name == *name && version.is_none_or(|version| entry.version == *version)
+        };
+        if let Some(entry) = self.elsewhere.iter().rfind(is_wanted) {
+            let message = format!(
+                "{name} {} has no archive for this platform, {}. It has them for {}",
+                entry.version,
+                this_platform(),
+                Vec::from_iter(entry.platforms.keys().map(String::as_str)).join(", ")
+            );
+            return Error::new(ErrorKind::NotFound, message);
+        }
         let message = match version.filter(|_| !named.is_empty()) {
             Some(version) => {
                 let listed: Vec<_> = named

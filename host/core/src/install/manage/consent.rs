@@ -6,6 +6,7 @@ use super::candidate::Candidate;
 use super::catalog::Catalog;
 use super::{Installs, Reviewed, Wanted};
 use crate::approvals::Answered;
+use crate::install::record::Record;
 use crate::{Answer, Error, ErrorKind, Question, Result};
 
 /// Proof that a person said yes to one install, and that this is in the audit. Only [`Installs::consent`] makes one.
@@ -25,14 +26,11 @@ impl Installs<'_> {
             ..
         } = &candidate.entry;
         let (sentence, detail) = self.wording(candidate);
-        let mut question = Question::default();
-        question.question = sentence;
-        question.detail = Some(detail);
-        question.actions = vec![format!("install({name}@{version} sha256:{sha256})")];
-        question.extension = name.to_string();
-        question.tool = "install".to_owned();
-        question.project = printable(&self.admin.project().to_string_lossy()).into_owned();
-        question.install = Some(*sha256);
+        let action = format!("install({name}@{version} sha256:{sha256})");
+        let mut question = self.install_question(name, *sha256, sentence, detail, action);
+        let addon = candidate.entry.addon.as_ref();
+        let pick = addon.map_or(*sha256, |setup| setup.digest_with(*sha256));
+        question.pick = Some(pick);
         let setup = candidate
             .entry
             .api
@@ -42,9 +40,50 @@ impl Installs<'_> {
             name,
             *sha256,
             &candidate.plugin.extension.needs,
-            &setup.unwrap_or_default(),
+            &setup
+                .or(addon.map(|_| pick.to_string()))
+                .unwrap_or_default(),
         );
         question
+    }
+
+    fn install_question(
+        &self,
+        name: &ExtensionName,
+        sha256: Digest,
+        sentence: String,
+        detail: String,
+        action: String,
+    ) -> Question {
+        let mut question = Question::default();
+        question.question = sentence;
+        question.detail = Some(detail);
+        question.actions = vec![action];
+        question.extension = name.to_string();
+        question.tool = "install".to_owned();
+        question.project = printable(&self.admin.project().to_string_lossy()).into_owned();
+        question.install = Some(sha256);
+        question
+    }
+
+    /// Asks about an add-on's new tool list. Nobody can have seen that ahead of time, so no earlier yes counts.
+    pub(super) async fn consent_to_tools(
+        &self,
+        name: &ExtensionName,
+        Record {
+            version, sha256, ..
+        }: &Record,
+        tools: Digest,
+        changes: String,
+    ) -> Result<InstallPermit> {
+        let sentence = format!("Approve the changed tools of {name} {version}?");
+        let action = format!("install({name}@{version} tools:{tools})");
+        let mut question = self.install_question(name, *sha256, sentence, changes, action);
+        question.key = key(name, *sha256, &[], &format!("tools {tools}"));
+        self.admin
+            .consent(question, self.approver, |_| Ok(None))
+            .await?;
+        Ok(InstallPermit(()))
     }
 
     /// Says yes to one install of these bytes within the hour. `show` is given each question first.
@@ -107,7 +146,8 @@ impl Installs<'_> {
                     return Ok(Some(Answered::Person));
                 }
             }
-            let drawn = approvals.draw_for_install(sha256, &question.key)?;
+            let drawn =
+                approvals.draw_for_install(question.pick.unwrap_or(sha256), &question.key)?;
             Ok(drawn.then_some(Answered::Auto))
         };
         self.admin.consent(question, self.approver, given).await?;

@@ -26,10 +26,14 @@ pub struct Listed {
     pub source: Option<String>,
     /// The list that vouched for it.
     pub list: Option<String>,
+    /// Whether it is a native add-on.
+    pub native: bool,
     /// Its tools' public names.
     pub tools: Vec<String>,
     /// Why it cannot be used.
     pub problem: Option<String>,
+    /// Says so, if an add-on has changed its tools and that waits for approval.
+    pub held_back: Option<String>,
 }
 
 /// What a file is and what it needs. It displays as lines for a person.
@@ -48,6 +52,9 @@ pub struct Inspection {
     pub sha256: Digest,
     /// The list that vouches for it.
     pub list: Option<String>,
+    /// The program and its arguments, if it is a native add-on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<String>>,
     /// The most that it may ask for, until the settings widen that.
     pub needs: Vec<Rule>,
     /// Its tools.
@@ -90,6 +97,10 @@ impl Inspection {
             source,
             sha256: plugin.digest,
             list,
+            command: plugin
+                .addon
+                .as_ref()
+                .map(|addon| addon.setup.command.clone()),
             needs: plugin.extension.needs.clone(),
             tools: plugin.extension.tools.iter().map(tool).collect(),
             left_out: plugin.description.left_out.clone(),
@@ -108,6 +119,8 @@ impl Installs<'_> {
             sha256,
             source,
             list,
+            native: false,
+            held_back: None,
             tools: snapshot
                 .extension(name)
                 .iter()
@@ -134,13 +147,19 @@ impl Installs<'_> {
             )
         });
         let installed = records.each().map(|(name, record)| match record {
-            Ok(record) => listed(
-                name,
-                Some(record.version.to_string()),
-                Some(record.sha256),
-                Some(record.source),
-                Some(record.list),
-            ),
+            Ok(record) => Listed {
+                native: record.addon.is_some(),
+                held_back: self.held_back(name, &record).map(|_| {
+                    format!("{name} has changed its tools, and that is held back. `portcullis update {name}` shows the change and asks")
+                }),
+                ..listed(
+                    name,
+                    Some(record.version.to_string()),
+                    Some(record.sha256),
+                    Some(record.source),
+                    Some(record.list),
+                )
+            },
             Err(_) => listed(name, None, None, None, None),
         });
         Ok(built_in.chain(installed).collect())
@@ -183,7 +202,7 @@ impl Installs<'_> {
 
     async fn inspect_source(&self, text: &str) -> Result<Inspection> {
         let source = Source::parse(text, &self.host().cwd)?;
-        let plugin = self.open(&source, None, None).await?;
+        let plugin = self.open(&source, None, None, None).await?;
         Ok(Inspection::of(&plugin, None, source.to_string(), None))
     }
 
@@ -209,6 +228,7 @@ impl Installs<'_> {
                     name.clone(),
                     record.and_then(|record| {
                         check(name, record.sha256)?;
+                        self.verify_addon(name, &record)?;
                         record
                             .api
                             .map_or(Ok(()), |api| api.verify(self.admin.home, name))

@@ -1,8 +1,11 @@
 //! Reviewing, installing and removing extensions.
 //!
-//! An install goes: find the reviewed entry, fetch it into memory, verify and inspect it, ask, compile, switch.
+//! An install goes: find the reviewed entry, fetch it into memory, verify and inspect it, ask, compile or unpack,
+//! switch.
 
+mod addon;
 mod api;
+mod archive;
 mod candidate;
 mod catalog;
 mod consent;

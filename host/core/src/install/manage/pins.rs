@@ -1,12 +1,13 @@
 //! A project's `.portcullis/lock.yaml`. It picks among reviewed entries, and vouches for nothing.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use portcullis_policy::{Digest, ExtensionName, printable};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, for_this_platform, this_platform};
 use super::source::Source;
 use super::{Installs, Reviewed, Wanted};
 use crate::fs::resolve;
@@ -35,7 +36,11 @@ struct Pin {
     /// Left out for a file, whose path differs between machines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     source: Option<String>,
-    sha256: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sha256: Option<Digest>,
+    /// In place of those two for a native add-on, so that one lock file serves a whole team.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    platforms: BTreeMap<String, Digest>,
 }
 
 impl Installs<'_> {
@@ -94,7 +99,7 @@ impl Installs<'_> {
     /// Pins an entry in the project, in place of any other version.
     pub fn pin(&self, entry: &Reviewed) -> Result<()> {
         let source = Some(entry.source()?)
-            .filter(|source| !matches!(source, Source::File(_)))
+            .filter(|source| !matches!(source, Source::File(_)) && entry.addon.is_none())
             .map(|source| source.to_string());
         let _lock = self.admin.home.lock("pins")?;
         let mut extensions = self.pins()?.unwrap_or_default().extensions;
@@ -103,7 +108,10 @@ impl Installs<'_> {
             name: entry.name.clone(),
             version: entry.version.clone(),
             source,
-            sha256: entry.sha256,
+            sha256: entry.addon.is_none().then_some(entry.sha256),
+            platforms: (entry.platforms.iter())
+                .map(|(platform, archive)| (platform.clone(), archive.sha256))
+                .collect(),
         });
         extensions.sort_by(|a, b| a.name.cmp(&b.name));
         let yaml = serde_yaml::to_string(&Pins {
@@ -125,12 +133,16 @@ impl Pin {
             "lock.yaml pins a {} {} that is not the reviewed one",
             self.name, self.version
         );
-        if entry.sha256 != self.sha256 {
+        let pinned = for_this_platform(&self.platforms).copied().or(self.sha256);
+        if Some(entry.sha256) != pinned {
             return Err(mismatch(
                 &what,
                 "sha256",
                 entry.sha256,
-                self.sha256,
+                pinned.map_or_else(
+                    || format!("none for {}", this_platform()),
+                    |pinned| pinned.to_string(),
+                ),
                 "It was not installed.",
             ));
         }

@@ -3,11 +3,15 @@
 use portcullis_policy::{Digest, ExtensionName, printable};
 use semver::Version;
 
-use super::catalog::{Catalog, parse_version, read_list};
+use super::catalog::{Catalog, parse_version, read_list, this_platform};
 use super::source::Source;
-use super::{Inspection, Installs};
+use super::{Inspection, Installs, addon, archive};
+use crate::addon::Setup;
 use crate::home::replace_file;
-use crate::install::reviewed_list::{Entry, FORMAT, Kind, Location, Review, ReviewedList, Revoked};
+use crate::install::reviewed_list::{
+    ANY_PLATFORM, Artifact, Entry, FORMAT, Kind, Location, Review, ReviewedList, Revoked,
+    check_platform,
+};
 use crate::install::store::mismatch;
 use crate::plugin::Plugin;
 use crate::{Error, Result};
@@ -25,13 +29,25 @@ pub struct NewReview {
     pub version: Option<String>,
     /// What its SHA-256 must be.
     pub sha256: Option<Digest>,
+    /// For a native add-on's archive, the YAML file with its command, needs and tools.
+    pub addon: Option<std::path::PathBuf>,
+    /// What that archive runs on, such as `linux-aarch64` or `any`. The default is this platform.
+    pub platform: Option<String>,
 }
 
 impl Installs<'_> {
     /// Fetches and inspects a file, and adds it to the person's own list.
     pub async fn review(&self, new: NewReview) -> Result<Inspection> {
         let source = Source::parse(&new.source, &self.host().cwd)?;
-        let plugin = self.open(&source, new.name, new.sha256).await?;
+        let setup = new
+            .addon
+            .map(|file| addon::read_setup(&self.host().cwd.join(file)));
+        let setup = setup.transpose()?;
+        let platform = new.platform.unwrap_or_else(this_platform);
+        check_platform(&platform).map_err(Error::usage)?;
+        let plugin = self
+            .open(&source, new.name, new.sha256, setup.as_ref())
+            .await?;
         let (name, sha256) = (plugin.name(), plugin.digest);
         self.check_fit(&plugin)?;
         let catalog = self.catalog().await?;
@@ -40,46 +56,50 @@ impl Installs<'_> {
         let own = Location::Own(Location::own_file(self.admin.home));
         self.edit_own_list(|list| {
             let is_same = |entry: &Entry| entry.name == *name && entry.version == version;
-            catalog
-                .check_agreement(name, &version, sha256, &own)
-                .map_err(|error| {
-                    error.saying(format!("{error} `--version` and `--name` give one."))
-                })?;
-            if list
-                .entries
-                .iter()
-                .any(|entry| is_same(entry) && entry.sha256 != sha256)
-            {
+            let position = list.entries.iter().position(is_same);
+            let mut entry = match position {
+                Some(position) => list.entries.remove(position),
+                None => new_entry(name, &version, setup.is_some()),
+            };
+            let is_for_here = platform == this_platform()
+                || platform == ANY_PLATFORM && !entry.platforms.contains_key(&this_platform());
+            if is_for_here {
+                catalog
+                    .check_agreement(name, &version, sha256, &own)
+                    .map_err(|error| {
+                        error.saying(format!("{error} `--version` and `--name` give one."))
+                    })?;
+            }
+            let earlier = match &setup {
+                Some(_) => {
+                    let archive = Artifact { source: source.written(), sha256 };
+                    let earlier = entry.platforms.insert(platform, archive);
+                    earlier.map(|archive| archive.sha256)
+                }
+                None => {
+                    entry.source = Some(source.written());
+                    entry.sha256.replace(sha256)
+                }
+            };
+            if earlier.is_some_and(|earlier| earlier != sha256) || entry.addon.is_some() != setup.is_some() && position.is_some() {
                 return Err(Error::failed(format!(
-                    "another {name} {version} was reviewed meanwhile: try again"
+                    "your list has another {name} {version} already. `--version` and `--name` tell them apart"
                 )));
             }
-            let today = Review {
-                date: Some(jiff::Zoned::now().date().to_string()),
-                ..Review::default()
-            };
-            let reviewed = list
-                .entries
-                .iter()
-                .find(|entry| is_same(entry))
-                .map_or(Some(today), |entry| entry.reviewed.clone());
+            entry.addon = setup.clone();
             list.entries.retain(|entry| !is_same(entry));
-            list.entries.push(Entry {
-                name: name.clone(),
-                version: version.clone(),
-                kind: Kind::Component,
-                source: source.written(),
-                sha256,
-                reviewed,
-            });
+            list.entries.push(entry);
             Ok(())
         })?;
-        Ok(Inspection::of(
-            &plugin,
-            Some(version.to_string()),
-            source.to_string(),
-            Some(own.to_string()),
-        ))
+        Ok(Inspection {
+            command: setup.map(|setup| setup.command),
+            ..Inspection::of(
+                &plugin,
+                Some(version.to_string()),
+                source.to_string(),
+                Some(own.to_string()),
+            )
+        })
     }
 
     /// Fetches a file that is on no list yet. Its name is `name`, else its manifest's, else its own.
@@ -88,6 +108,7 @@ impl Installs<'_> {
         source: &Source,
         name: Option<ExtensionName>,
         expected: Option<Digest>,
+        setup: Option<&Setup>,
     ) -> Result<std::sync::Arc<Plugin>> {
         let (bytes, shown) = (
             self.fetch(source).await?,
@@ -103,7 +124,15 @@ impl Installs<'_> {
                 "It was not added.",
             ));
         }
-        let manifest = crate::plugin::description_of(&shown, &bytes)?.manifest;
+        let manifest = match setup {
+            Some(_) => None,
+            None if archive::is_archive(&bytes) => {
+                return Err(Error::usage(format!(
+                    "{shown} is an archive, which says nothing of itself. To review it as a native add-on, give its command, needs and tools with `review add --addon FILE`"
+                )));
+            }
+            None => crate::plugin::description_of(&shown, &bytes)?.manifest,
+        };
         let name = match name.or(manifest.map(|manifest| manifest.name)) {
             Some(name) => name,
             None => name_of(source).parse().map_err(|cause| {
@@ -112,7 +141,10 @@ impl Installs<'_> {
                 ))
             })?,
         };
-        self.examine(name, actual, bytes)
+        match setup {
+            Some(setup) => addon::examine(&name, &Version::new(0, 0, 0), setup, &shown, bytes),
+            None => self.examine(name, actual, bytes),
+        }
     }
 
     /// Stops these bytes from running or being installed, whichever list vouches for them.
@@ -161,11 +193,31 @@ impl Installs<'_> {
     }
 }
 
+fn new_entry(name: &ExtensionName, version: &Version, native: bool) -> Entry {
+    Entry {
+        name: name.clone(),
+        version: version.clone(),
+        kind: if native {
+            Kind::Native
+        } else {
+            Kind::Component
+        },
+        source: None,
+        sha256: None,
+        platforms: Default::default(),
+        addon: None,
+        reviewed: Some(Review {
+            date: Some(jiff::Zoned::now().date().to_string()),
+            ..Review::default()
+        }),
+    }
+}
+
 /// A file that states no version keeps the one that it is listed under, or else follows the newest of its name.
 fn version_for(plugin: &Plugin, given: Option<String>, catalog: &Catalog) -> Result<Version> {
-    if let Some(text) =
-        given.or_else(|| Some(plugin.description.manifest.as_ref()?.version.clone()))
-    {
+    let manifest = plugin.description.manifest.as_ref();
+    let manifest = manifest.filter(|_| !plugin.extension.native);
+    if let Some(text) = given.or_else(|| Some(manifest?.version.clone())) {
         return parse_version(&text);
     }
     let named = || {

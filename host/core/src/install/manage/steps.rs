@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use portcullis_policy::ExtensionName;
 
+use super::addon::Staged;
 use super::candidate::Candidate;
 use super::{InstallPermit, Installs, Reviewed, Wanted};
 use crate::install::Store;
@@ -25,23 +26,32 @@ impl Installs<'_> {
     /// Fetches and verifies an entry, asks the person, and installs it. Until then, any older version goes on working.
     pub async fn install(&self, entry: &Reviewed) -> Result<Outcome> {
         let (home, name) = (self.admin.home, &entry.name);
-        let is_same = |record: Record| {
+        let is_same = |record: &Record| {
             let same_api = match (&entry.api, &record.api) {
                 (Some(setup), Some(api)) => setup.is_in_place(Store(home), name, api),
                 (setup, api) => setup.is_none() && api.is_none(),
             };
-            record.sha256 == entry.sha256 && record.version == entry.version && same_api
+            record.sha256 == entry.sha256
+                && record.version == entry.version
+                && same_api
+                && record.addon.as_ref().map(|addon| &addon.setup) == entry.addon.as_ref()
+                && Store(home).read(name, entry.sha256).is_ok()
+                && self.verify_addon(name, record).is_ok()
         };
         let is_built_in = self
             .host()
             .plugins
             .iter()
             .any(|plugin| plugin.name() == name && plugin.digest == entry.sha256);
-        if is_built_in
-            || Records::now(home)?.get(name).is_some_and(is_same)
-                && Store(home).read(name, entry.sha256).is_ok()
-        {
+        if is_built_in {
             return Ok(Outcome::Unchanged);
+        }
+        if let Some(record) = Records::now(home)?.get(name).filter(is_same) {
+            let Some(tools) = self.held_back(name, &record) else {
+                return Ok(Outcome::Unchanged);
+            };
+            let plugin = self.approve_tools(name, record, &tools).await?;
+            return Ok(Outcome::Installed(plugin.public_names().collect()));
         }
         let candidate = self.candidate(entry).await?;
         if entry.api.is_none() && crate::api::is_wanted_by(&candidate.plugin.description.imports) {
@@ -50,11 +60,13 @@ impl Installs<'_> {
             )));
         }
         let permit = self.consent(&candidate).await?;
-        self.compile(&candidate).await?;
-        self.switch(&candidate, permit)?;
-        Ok(Outcome::Installed(
-            candidate.plugin.public_names().collect(),
-        ))
+        let staged = match &entry.addon {
+            Some(setup) => Some(self.stage(&permit, &candidate, setup).await?),
+            None => self.compile(&candidate).await.map(|()| None)?,
+        };
+        self.switch(&candidate, staged.as_ref(), permit)?;
+        let plugin = staged.map_or(candidate.plugin, |staged| staged.plugin);
+        Ok(Outcome::Installed(plugin.public_names().collect()))
     }
 
     async fn compile(&self, candidate: &Candidate) -> Result<()> {
@@ -77,6 +89,7 @@ impl Installs<'_> {
             plugin,
             replaces,
         }: &Candidate,
+        staged: Option<&Staged>,
         permit: InstallPermit,
     ) -> Result<()> {
         let (home, name) = (self.admin.home, &entry.name);
@@ -98,17 +111,23 @@ impl Installs<'_> {
                 installed: Timestamp::now(),
                 earlier: earlier.filter(|digest| *digest != entry.sha256).take(KEPT_VERSIONS).collect(),
                 api: plugin.api.clone(),
+                addon: staged.map(|staged| staged.addon.clone()),
             };
             if let Some(setup) = &entry.api {
                 self.put_in_place(&permit, name, setup)?;
             }
-            Store(home).add(&permit, name, entry.sha256, &plugin.wasm()?)?;
+            if let Some(staged) = staged {
+                Store(home).put(&permit, name, entry.sha256, &plugin.wasm()?)?;
+                self.move_in(&permit, staged)?;
+            } else {
+                Store(home).add(&permit, name, entry.sha256, &plugin.wasm()?)?;
+            }
             records.insert(name.clone(), &record)?;
             records.save(home)
         })
     }
 
-    fn change_store(&self, change: impl FnOnce(Records) -> Result<()>) -> Result<()> {
+    pub(super) fn change_store(&self, change: impl FnOnce(Records) -> Result<()>) -> Result<()> {
         let store = Store(self.admin.home);
         let _lock = store.lock()?;
         let changed = change(Records::now(self.admin.home)?);
@@ -137,6 +156,11 @@ impl Installs<'_> {
             };
             match newest {
                 Ok(newest) if newest.version > record.version => Ok(Some(newest)),
+                Ok(same)
+                    if same.version == record.version && self.has_news(name, &record, &same) =>
+                {
+                    Ok(Some(same))
+                }
                 Err(error) if error.kind() == ErrorKind::Verification => Err(error),
                 _ => catalog
                     .revocations
@@ -152,6 +176,13 @@ impl Installs<'_> {
             .collect())
     }
 
+    /// Whether an add-on's entry has changed since its install, or its program has changed its tools.
+    fn has_news(&self, name: &ExtensionName, record: &Record, entry: &Reviewed) -> bool {
+        record.addon.as_ref().is_some_and(|addon| {
+            Some(&addon.setup) != entry.addon.as_ref() || self.held_back(name, record).is_some()
+        })
+    }
+
     /// Removes an extension, with its remembered answers and what it stored, which another of its name must not get.
     pub fn remove(&self, name: &ExtensionName) -> Result<()> {
         self.change_store(|mut records| {
@@ -161,6 +192,11 @@ impl Installs<'_> {
                 Err(self.not_installed(name))
             }
         })?;
+        let projects = std::fs::read_dir(self.admin.home.join("caches"));
+        for project in projects.into_iter().flatten().flatten() {
+            // Most projects have none of this extension's.
+            let _ = std::fs::remove_dir_all(project.path().join(name.as_str()));
+        }
         self.admin.approvals.forget_extension(name)
     }
 

@@ -7,7 +7,9 @@ use portcullis_policy::{Rule, printable};
 use super::candidate::Candidate;
 use super::inventory::InspectedTool;
 use super::{Inspection, Installs};
+use crate::confine::Kernel;
 use crate::install::Store;
+use crate::install::record::Record;
 use crate::install::reviewed_list::Review;
 
 /// Longer free text could push what matters off the screen.
@@ -21,12 +23,15 @@ impl Candidate {
             list.extend(date.iter().map(|date| format!(", on {}", shortened(date))));
             list.extend(note.iter().map(|note| format!(": {}", quoted(note))));
         }
-        Inspection::of(
-            &self.plugin,
-            Some(self.entry.version.to_string()),
-            self.source.to_string(),
-            Some(list),
-        )
+        Inspection {
+            command: self.entry.addon.as_ref().map(|setup| setup.command.clone()),
+            ..Inspection::of(
+                &self.plugin,
+                Some(self.entry.version.to_string()),
+                self.source.to_string(),
+                Some(list),
+            )
+        }
     }
 }
 
@@ -44,12 +49,18 @@ impl Installs<'_> {
             .as_ref()
             .map(|setup| setup.wording())
             .unwrap_or_default();
-        let Some(record) = candidate
-            .replaces
-            .as_ref()
-            .filter(|record| record.sha256 != new.sha256 || record.api != candidate.plugin.api)
-        else {
-            return (format!("Install {name} {version}?"), format!("{new}{api}"));
+        let addon = candidate.entry.addon.as_ref();
+        let native = addon.map_or("", |_| " It is native code.");
+        let differs = |record: &&Record| {
+            record.sha256 != new.sha256
+                || record.api != candidate.plugin.api
+                || record.addon.as_ref().map(|old| &old.setup) != addon
+        };
+        let Some(record) = candidate.replaces.as_ref().filter(differs) else {
+            return (
+                format!("Install {name} {version}?{native}"),
+                format!("{new}{api}"),
+            );
         };
         let changes = match Store(self.admin.home).plugin(name, record) {
             Ok(old) => changes(&Inspection::of(&old, None, String::new(), None), &new),
@@ -57,11 +68,16 @@ impl Installs<'_> {
         };
         let sentence = match *version > record.version {
             true => format!("Update {name} from {} to {version}?", record.version),
-            false if record.sha256 == new.sha256 => format!("Replace the routes of {name}?"),
+            false if record.version == *version && addon.is_some() => {
+                format!("Replace the command, needs and tools of {name}?")
+            }
+            false if record.sha256 == new.sha256 && addon.is_none() => {
+                format!("Replace the routes of {name}?")
+            }
             false => format!("Replace {name} {} with {version}?", record.version),
         };
         (
-            sentence,
+            sentence + native,
             format!(
                 "{new}{api}\n{}",
                 section(&format!("Changes from {}", record.version), changes)
@@ -73,6 +89,11 @@ impl Installs<'_> {
 fn changes(old: &Inspection, new: &Inspection) -> Vec<String> {
     let mut lines = Vec::new();
     for (sign, these, those) in [("+", new, old), ("-", old, new)] {
+        let command = these
+            .command
+            .as_ref()
+            .filter(|_| old.command != new.command);
+        lines.extend(command.map(|command| format!("{sign} command: {}", command_line(command))));
         lines.extend(
             these
                 .needs
@@ -95,10 +116,10 @@ fn changes(old: &Inspection, new: &Inspection) -> Vec<String> {
             .map(|tool| format!("- tool: {tool}")),
     );
     if lines.is_empty() {
-        let what = if old.sha256 == new.sha256 {
-            "routes"
-        } else {
-            "code"
+        let what = match (old.sha256 == new.sha256, &new.command) {
+            (true, None) => "routes",
+            (true, Some(_)) => "wording or parameters for rules",
+            (false, _) => "code",
         };
         lines.push(format!("new {what}, with the same needs and tools"));
     }
@@ -114,6 +135,11 @@ impl fmt::Display for Inspection {
             ("Source", Some(self.source.clone())),
             ("SHA-256", Some(self.sha256.to_string())),
             ("Vouched for by", self.list.clone()),
+            (
+                "Native code",
+                self.command.as_ref().map(|_| native_caution().to_owned()),
+            ),
+            ("Command", self.command.as_deref().map(command_line)),
         ];
         for (label, value) in facts {
             value
@@ -169,6 +195,19 @@ impl fmt::Display for InspectedTool {
                 .unwrap_or_default()
         )
     }
+}
+
+fn native_caution() -> &'static str {
+    if Kernel::detect().confines() {
+        "a program for this machine, not WebAssembly. The kernel confines it, which is a weaker wall. It cannot ask about a file, and what it changes cannot be undone. Installing starts it once, to list its tools."
+    } else {
+        "a program for this machine, not WebAssembly, and this system cannot confine it. It runs unconfined, and can do anything that you can, whatever its needs say. Installing starts it once, and then every call asks."
+    }
+}
+
+/// As JSON, so that it is plain where each word ends.
+fn command_line(words: &[String]) -> String {
+    serde_json::Value::from(words).to_string()
 }
 
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
