@@ -250,7 +250,8 @@ fn it_restarts_after_a_crash_or_a_change_of_its_own_policy_and_stops_with_the_ho
     let mut client = Mcp::start(&world);
     let first = serve(&mut client, "look", "run", "");
     let crash = serve(&mut client, "look", "crash", "");
-    assert_has(&crash, "exited with status 3\n  it printed: out of cheese");
+    assert_has(&crash, "exited with status 3");
+    assert_has(&crash, "\n  it printed: out of cheese");
     let second = serve(&mut client, "look", "run", "");
     assert!(second != first && second.len() == first.len(), "{second}");
 

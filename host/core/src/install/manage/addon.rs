@@ -73,6 +73,8 @@ impl Installs<'_> {
             sha256,
             ..
         } = &candidate.entry;
+        // It is about to run, and may have been revoked while the person was thinking.
+        self.revocations()?.check_installed(name, *sha256)?;
         let (staging, in_use) = Store(self.admin.home).staging()?;
         let (plugin, shown) = (candidate.plugin.clone(), candidate.source.to_string());
         let top = unpacked_in(&staging);
