@@ -4,7 +4,7 @@
 mod machine;
 
 use machine::{EXTENSIONS, action, assert_printable, explain, world};
-use portcullis_policy::{By, Decision, Policy, Rule, Settings, Sources, edit};
+use portcullis_policy::{Access, Action, By, Decision, Policy, Rule, Settings, Sources, edit};
 
 fn policy(decision: Decision, rule: &Rule) -> Option<Policy> {
     let file = world::GLOBAL.as_ref();
@@ -20,13 +20,26 @@ fn policy(decision: Decision, rule: &Rule) -> Option<Policy> {
     Some(policy)
 }
 
+/// An allow of `write` covers reading too, and a deny of it covers deleting.
+fn at_the_top(action: &Action) -> Action {
+    let mut action = action.clone();
+    if let Action::Fs(file) = &mut action {
+        file.access = Access::Delete;
+    }
+    action
+}
+
 fn check(text: &str) -> Option<()> {
     let (rule, written) = text.split_once('\n').unwrap_or((text, text));
     let rule: Rule = rule.parse().inspect_err(assert_printable).ok()?;
     assert_eq!(rule.as_str().parse::<Rule>().unwrap(), rule);
-    let (allows, denies) = (policy(Decision::Allow, &rule)?, policy(Decision::Deny, &rule)?);
+    let (allows, denies) = (
+        policy(Decision::Allow, &rule)?,
+        policy(Decision::Deny, &rule)?,
+    );
     for extension in &*EXTENSIONS {
-        let (Some(action), Ok(allows)) = (action(written, extension), allows.scope(extension)) else {
+        let (Some(action), Ok(allows)) = (action(written, extension), allows.scope(extension))
+        else {
             continue;
         };
         let denies = denies.scope(extension).ok()?;
@@ -34,7 +47,10 @@ fn check(text: &str) -> Option<()> {
         for tool in (0..extension.tools.len()).map(Some) {
             let allowed = allows.decide(tool, &action);
             if (allowed.decision, allowed.by) == (Decision::Allow, By::Rule) {
-                assert_eq!(denies.decide(tool, &action).decision, Decision::Deny);
+                assert_eq!(
+                    denies.decide(tool, &at_the_top(&action)).decision,
+                    Decision::Deny
+                );
             }
         }
     }

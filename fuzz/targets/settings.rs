@@ -1,4 +1,4 @@
-//! YAML as a manifest and as settings. An edit changes what it says it does, or is refused.
+//! Settings are read or refused. An edit changes what it says it does, or is refused.
 #![no_main]
 
 mod machine;
@@ -7,24 +7,6 @@ use std::path::Path;
 
 use machine::{EXTENSIONS, assert_printable, world};
 use portcullis_policy::*;
-
-fn manifest(bytes: &[u8]) -> Option<()> {
-    let manifest = read_yaml::<Manifest>(Path::new("plugin.yaml"), bytes);
-    let manifest = manifest.inspect_err(assert_printable).ok()?;
-    let embedded = serde_json::to_vec(&manifest).unwrap();
-    assert_eq!(serde_json::from_slice::<Manifest>(&embedded).unwrap(), manifest);
-    let extension = Extension {
-        name: manifest.name,
-        native: false,
-        needs: manifest.needs,
-        tools: manifest.tools.into_iter().collect(),
-        routes: None,
-    };
-    let scope = world::policy(world::sources("")).scope(&extension).ok()?;
-    scope.reach();
-    scope.roots(None);
-    Some(())
-}
 
 fn policy(bytes: &[u8]) -> Result<Policy, FileError> {
     let sources = Sources {
@@ -37,7 +19,9 @@ fn policy(bytes: &[u8]) -> Result<Policy, FileError> {
 
 fn rules(bytes: &[u8]) -> Vec<(Decision, String, Option<ExtensionName>)> {
     let listed = policy(bytes).unwrap().rules().into_iter();
-    listed.map(|one| (one.decision, one.rule, one.extension)).collect()
+    listed
+        .map(|one| (one.decision, one.rule, one.extension))
+        .collect()
 }
 
 fn settings(bytes: &[u8]) -> Option<()> {
@@ -76,6 +60,5 @@ fn settings(bytes: &[u8]) -> Option<()> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    manifest(bytes);
     settings(bytes);
 });

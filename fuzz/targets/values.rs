@@ -69,10 +69,19 @@ fn shape(letters: &mut impl Iterator<Item = u8>) -> Shape {
         b'g' => Shape::Flags(names()),
         b'l' => Shape::List(shape(letters).into()),
         b'o' => Shape::Option(shape(letters).into()),
-        b'r' => Shape::Record(["some", "the-ONE"].map(|name| (name.into(), shape(letters))).into()),
+        b'r' => Shape::Record(
+            ["some", "the-ONE"]
+                .map(|name| (name.into(), shape(letters)))
+                .into(),
+        ),
         b's' => Shape::String,
         b't' => Shape::Tuple(vec![shape(letters), shape(letters)]),
-        b'v' => Shape::Variant(names().into_iter().zip([None, Some(shape(letters))]).collect()),
+        b'v' => Shape::Variant(
+            names()
+                .into_iter()
+                .zip([None, Some(shape(letters))])
+                .collect(),
+        ),
         b'x' => Shape::result(Some(shape(letters)), None),
         b'y' => Shape::Bytes,
         other => Shape::Integer([U8, U16, U32, U64, S8, S16, S32, S64][usize::from(other % 8)]),
@@ -81,19 +90,27 @@ fn shape(letters: &mut impl Iterator<Item = u8>) -> Shape {
 
 fn read(params: &[shape::Field], given: Value) -> Option<Val> {
     let read = arguments::read(params, Map::from_iter([("result".into(), given)]));
-    let shown = |why: &arguments::ArgumentError| assert_eq!(printable(&why.to_string()), why.to_string());
+    let shown =
+        |why: &arguments::ArgumentError| assert_eq!(printable(&why.to_string()), why.to_string());
     read.inspect_err(shown).ok()?.pop()
 }
 
 fn check(text: &str) -> Option<()> {
     let (letters, json) = text.split_once('\n')?;
     let params = [("result".to_owned(), shape(&mut letters.bytes().take(20)))];
-    let value = read(&params, serde_json::from_str(json).unwrap_or_else(|_| json.into()))?;
+    let value = read(
+        &params,
+        serde_json::from_str(json).unwrap_or_else(|_| json.into()),
+    )?;
     let returns = output::Returns::new(Some(Shape::Record(params.to_vec())));
     let returned = Val::Record(vec![("result".into(), value.clone())]);
     let written = returns.output(Some(returned)).unwrap().structured.unwrap();
     let again = read(&params, written["result"].to_string().parse().unwrap());
-    assert_eq!(format!("{again:?}"), format!("{:?}", Some(value)), "{written}");
+    assert_eq!(
+        format!("{again:?}"),
+        format!("{:?}", Some(value)),
+        "{written}"
+    );
     Some(())
 }
 
