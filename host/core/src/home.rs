@@ -4,12 +4,17 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::fs::resolve;
 use crate::{Error, Result};
+
+/// The floor closes names that start so. A guest that opened a draft could write the file that it becomes.
+const DRAFT: &str = ".portcullis-draft-";
+const STALE_DRAFT: Duration = Duration::from_mins(10);
 
 /// The folder that holds a person's settings, answers, installs, undo copies and audit.
 #[derive(Clone, Debug)]
@@ -48,11 +53,7 @@ impl Home {
     /// A folder in the home, created if need be. Only its owner may enter it.
     pub(crate) fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
         let folder = self.join(name);
-        let created = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder);
-        created.map_err(Error::at("create", &folder))?;
+        make_private_folder(&folder).map_err(Error::at("create", &folder))?;
         Ok(folder)
     }
 
@@ -64,14 +65,20 @@ impl Home {
     }
 }
 
+pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
 /// Replaces a file whole or not at all. A link stays a link, and the file keeps its mode.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let path = resolve(&std::path::absolute(path)?, true).path;
         let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
         fs::create_dir_all(folder)?;
+        remove_stale_drafts(folder);
         let usual = std::os::unix::fs::PermissionsExt::from_mode(0o666);
         let mut draft = tempfile::Builder::new()
+            .prefix(DRAFT)
             .permissions(usual)
             .tempfile_in(folder)?;
         if let Ok(old) = fs::metadata(&path) {
@@ -83,6 +90,17 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
         File::open(folder)?.sync_all()
     };
     write().map_err(Error::at("write", path))
+}
+
+/// A process that is killed leaves its draft behind, perhaps in a folder that the person keeps in git.
+fn remove_stale_drafts(folder: &Path) {
+    for file in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let age = || file.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if file.file_name().to_string_lossy().starts_with(DRAFT) && age() > Some(STALE_DRAFT) {
+            // The next write tries again.
+            let _ = fs::remove_file(file.path());
+        }
+    }
 }
 
 /// Reads JSON that we stored, unless a later release wrote it in a format past `newest`.

@@ -61,7 +61,7 @@ const HOST_ENTRIES: [&str; 11] = [
 pub(crate) const ENV_VARIANTS: &str = "**/.env.*";
 pub(crate) const ENV_EXAMPLES: [&str; 3] = [".example", ".sample", ".template"];
 
-pub(crate) static GUARDS: [Guard; 9] = [
+pub(crate) static GUARDS: [Guard; 10] = [
     // The default home stays closed to a host that runs with another.
     floor(Access::Read, HOST_HOME.what, &["~/.portcullis"]),
     floor(
@@ -102,6 +102,11 @@ pub(crate) static GUARDS: [Guard; 9] = [
         Access::Write,
         "a project's Portcullis settings",
         &["**/.portcullis"],
+    ),
+    floor(
+        Access::Write,
+        "a file that Portcullis is saving",
+        &["**/.portcullis-draft-*"],
     ),
     floor(
         Access::Write,

@@ -3,7 +3,10 @@
 //! This crate does no I/O. The host reads the files, resolves paths, programs and addresses,
 //! and hands them in: [`Settings`] make a [`Policy`], a policy makes a [`Scope`] for one
 //! [`Extension`], and [`Scope::decide`] gives the [`Verdict`] on an [`Action`].
-#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![cfg_attr(
+    not(test),
+    warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)
+)]
 
 #[macro_use]
 mod words;

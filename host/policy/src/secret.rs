@@ -50,7 +50,7 @@ impl Secret {
             index.insert(&pattern.parts(true)[..1], ());
         }
         let mut matches = false;
-        index.visit([request.host().as_bytes()].into_iter(), |()| matches = true);
+        index.visit([request.host().as_bytes()], |()| matches = true);
         matches
     }
 }

@@ -1,6 +1,7 @@
 //! The operations that change the tree. Each is judged, then kept for `undo`, then done.
 
 use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use portcullis_policy::Access;
@@ -13,11 +14,11 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::FsError;
 use super::open::open_to_read;
 use super::target::{Target, id_of, resolve};
-use crate::Permit;
 use crate::approvals::Want;
 use crate::call::Call;
 use crate::task::step_aside;
 use crate::undo::Journal;
+use crate::{Error, Permit};
 
 /// Held from the last look at a target to its change, so that no other call can move its folder in between.
 static TREE: Mutex<()> = Mutex::const_new(());
@@ -29,7 +30,8 @@ pub(super) struct Change {
 }
 
 impl Call {
-    /// Keeps what is at the first target for `undo`. If that fails, a change to it is a `delete` after all.
+    /// Keeps what is at the first target for `undo`. If that fails, a change to it is a `delete` after all, and on a
+    /// full disk it is refused.
     pub(super) async fn begin_change(
         &self,
         targets: &[&Target],
@@ -37,35 +39,64 @@ impl Call {
         mut permit: Permit,
     ) -> Result<Change, FsError> {
         step_aside().await;
-        if let Some(target) = targets.first() {
-            let kept = self.host.has_own_undo || self.journal(|journal| journal.keep(target));
-            if !kept
+        let check = || {
+            let are_current = targets.iter().all(|target| target.is_current());
+            are_current.then_some(()).ok_or(Errno::AGAIN)
+        };
+        // Someone may have made the file while a question waited, and `undo` must not take it for the call's.
+        check()?;
+        if let Some(target) = targets.first().filter(|_| !self.host.has_own_undo) {
+            let kept = self.keep(target);
+            // The change would most likely fail half way too, and leave neither the old contents nor the new.
+            if kept.as_ref().is_err_and(|cause| {
+                matches!(
+                    cause.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                )
+            }) {
+                return Err(Errno::NOSPC.into());
+            }
+            if let Err(cause) = kept
                 && access < Access::Delete
                 && self.access_to_remove(target) == Access::Delete
                 && target.stat.is_ok()
             {
-                permit = self.authorize(target.action(Access::Delete)).await?;
+                let say_why = |refusal: &Error| {
+                    let why = format!(
+                        "That counts as a delete, because no copy could be kept for undo: {cause}"
+                    );
+                    self.refuse(refusal.saying(why));
+                };
+                permit = self
+                    .authorize(target.action(Access::Delete))
+                    .await
+                    .inspect_err(say_why)?;
             }
         }
         let tree = TREE.lock().await;
-        if !targets.iter().all(|target| target.is_current()) {
-            return Err(Errno::AGAIN.into());
-        }
+        check()?;
         Ok(Change {
             permit,
             _tree: tree,
         })
     }
 
-    /// Returns whether the entry was stored.
-    fn journal(&self, write: impl FnOnce(&mut Journal) -> std::io::Result<()>) -> bool {
-        let journal = &mut self.files.lock().journal;
-        if journal.is_none() && !self.host.has_own_undo {
-            *journal = Journal::start(self);
-        }
-        journal
-            .as_mut()
-            .is_some_and(|journal| write(journal).is_ok())
+    /// A change shows under each of a file's hard links, and may outlast the name that it was made through.
+    fn keep(&self, target: &Target) -> io::Result<()> {
+        let others = target.aliases.iter().map(|name| resolve(name, false));
+        let mut others = others.filter(|other| target.stat.is_ok() && other.id() == target.id());
+        let mut files = self.files.lock();
+        let journal = match &mut files.journal {
+            Some(journal) => journal,
+            none => none.insert(Journal::start(self)?),
+        };
+        journal.keep(target)?;
+        others.try_for_each(|other| journal.keep(&other))
+    }
+
+    /// Writes in the journal, if the call has one.
+    fn journal(&self, write: impl FnOnce(&mut Journal) -> io::Result<()>) -> io::Result<()> {
+        self.files.lock().journal.as_mut().map_or(Ok(()), write)
     }
 
     async fn authorize_change(
@@ -104,11 +135,11 @@ impl Call {
 
     /// Removes a file or link, or with `folder` an empty folder.
     pub(super) async fn remove(&self, target: &Target, folder: bool) -> Result<(), FsError> {
-        let wrong_kind = (folder != target.is_folder()).then_some(if folder {
-            Errno::NOTDIR
+        let wrong_kind = if target.is_folder() {
+            (!folder).then_some(Errno::ISDIR)
         } else {
-            Errno::ISDIR
-        });
+            (folder || target.must_be_folder).then_some(Errno::NOTDIR)
+        };
         let _change = self
             .authorize_change(
                 target.stat.err().or(wrong_kind),
@@ -157,10 +188,11 @@ impl Call {
         let _change = self.begin_change(&[to, from], arriving, permit).await?;
         self.check_nothing_crept_in(from, leaving, to).await?;
         self.carry_mode_over(from, to)?;
-        self.journal(|journal| journal.moving(&from.path, &to.path));
+        // Without this line, `undo` would take what was moved for something that the call made, and remove it.
+        self.journal(|journal| journal.moving(&from.path, &to.path))?;
         let ((old_parent, old_name), (new_parent, new_name)) = (from.place()?, to.place()?);
         if let Err(errno) = renameat(old_parent, old_name, new_parent, new_name) {
-            self.journal(Journal::take_back);
+            self.journal(Journal::take_back)?;
             return Err(errno.into());
         }
         self.note_removed(to);
@@ -200,7 +232,7 @@ impl Call {
         Ok(())
     }
 
-    /// A hard link can be written through, so it needs `write` on its source.
+    /// A hard link can be written through, so it needs `write` on its source, which is kept for `undo`.
     pub(super) async fn hard_link(
         &self,
         source: &mut Target,
@@ -212,12 +244,16 @@ impl Call {
             link.action(Access::Write).into(),
         ])
         .await?;
-        let _linked = self
+        let linked = self
             .authorize_unless(source.stat.err(), source, Access::Write)
             .await?;
         let permit = self
             .authorize_unless(no_room_for_file(link), link, Access::Write)
             .await?;
+        if source.is_folder() {
+            return Err(Errno::PERM.into());
+        }
+        drop(self.begin_change(&[source], Access::Write, linked).await?);
         let _change = self
             .begin_change(&[link, source], Access::Write, permit)
             .await?;

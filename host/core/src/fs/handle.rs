@@ -38,6 +38,15 @@ pub(super) enum Kind {
 }
 
 impl Handle {
+    /// The folder, if it has been removed. It holds nothing, whatever has taken its name since.
+    pub(super) fn removed_folder(&self) -> Option<&File> {
+        let Kind::Folder { open, .. } = &self.kind else {
+            return None;
+        };
+        let is_removed = rustix::fs::fstat(&open.file).is_ok_and(|stat| stat.st_nlink == 0);
+        is_removed.then_some(&open.file)
+    }
+
     /// The absolute path that the guest means by `path` from this folder.
     pub(super) fn join(&self, path: &str, project: &Path) -> PathBuf {
         match self.kind {

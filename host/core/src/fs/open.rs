@@ -45,11 +45,11 @@ impl Call {
     ) -> Result<File, FsError> {
         let exists = target.stat.is_ok();
         let doomed = match target.kind() {
+            _ if how.create && target.must_be_folder => target.place().err().or(Some(Errno::ISDIR)),
             Some(_) if how.create && how.exclusive => Some(Errno::EXIST),
             Some(FileType::Directory) => Some(Errno::ISDIR),
             Some(FileType::Symlink) => Some(Errno::LOOP),
             Some(_) => None,
-            None if how.create && target.must_be_folder => Some(Errno::ISDIR),
             None if how.create && target.stat.err() == Some(Errno::NOENT) => target.place().err(),
             None => target.stat.err(),
         };

@@ -8,6 +8,8 @@ use bytes::Bytes;
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use super::handle::Open;
+use crate::Error;
+use crate::call::Call;
 use crate::task::{on_callers_thread, step_aside};
 
 /// The most that one read or write moves, so that a guest cannot have the host allocate at will.
@@ -105,6 +107,7 @@ impl Pollable for Reader {
 
 /// A file is opened for writing only on the call's own thread, so these writes may block.
 pub(super) struct Writer {
+    pub(super) call: Arc<Call>,
     pub(super) open: Arc<Open>,
     /// `None` appends.
     pub(super) offset: Option<u64>,
@@ -119,7 +122,12 @@ impl OutputStream for Writer {
                 .map(|()| *offset += bytes.len() as u64),
             None => append(file, &bytes),
         }
-        .map_err(failed)
+        .map_err(|cause| {
+            // wasi-libc turns every failed write into "I/O error", which hides a full disk.
+            let why = format!("A file could not be written: {cause}");
+            self.call.refuse(Error::failed(why));
+            failed(cause)
+        })
     }
 
     fn flush(&mut self) -> StreamResult<()> {

@@ -143,7 +143,7 @@ impl Target {
     fn ending_as(mut self, typed: &Path) -> Self {
         self.must_be_folder |= ends_as_folder(typed);
         if self.must_be_folder && self.stat.is_ok() && !self.is_folder() {
-            (self.parent, self.stat) = (Err(Errno::NOTDIR), Err(Errno::NOTDIR));
+            self.stat = Err(Errno::NOTDIR);
         }
         self
     }

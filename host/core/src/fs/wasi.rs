@@ -59,7 +59,9 @@ impl Guest {
         let folder: &Handle = self.table.get(&cast(fd))?;
         match folder.kind {
             Kind::File { .. } => return Err(ErrorCode::NotDirectory.into()),
-            _ if path.is_empty() => return Err(ErrorCode::NoEntry.into()),
+            _ if path.is_empty() || folder.removed_folder().is_some() => {
+                return Err(ErrorCode::NoEntry.into());
+            }
             _ if path.contains('\0') => return Err(ErrorCode::Invalid.into()),
             _ => {}
         }
@@ -84,6 +86,13 @@ impl Guest {
     /// The name itself, never what a link there leads to.
     async fn entry(&mut self, fd: &Fd, path: &str) -> FsResult<Target> {
         self.target(fd, path, PathFlags::empty()).await
+    }
+
+    /// A name to make or remove. Even a last `/` does not take the operation through a link there.
+    async fn name(&mut self, fd: &Fd, path: &str) -> FsResult<Target> {
+        let mut target = self.entry(fd, path.trim_end_matches('/')).await?;
+        target.must_be_folder |= path.ends_with('/');
+        Ok(target)
     }
 
     fn file(&mut self, fd: &Fd, to_write: bool) -> FsResult<Arc<Open>> {
@@ -116,10 +125,10 @@ impl Guest {
     }
 
     fn writer(&mut self, fd: &Fd, offset: Option<u64>) -> FsResult<Resource<DynOutputStream>> {
-        let open = self.file(fd, true)?;
+        let (call, open) = (self.call.clone(), self.file(fd, true)?);
         Ok(self
             .table
-            .push(Box::new(Writer { open, offset }) as DynOutputStream)?)
+            .push(Box::new(Writer { call, open, offset }) as DynOutputStream)?)
     }
 
     async fn flush(&mut self, fd: &Fd, flush: fn(&File) -> std::io::Result<()>) -> FsResult<()> {
@@ -197,17 +206,11 @@ impl types::HostDescriptor for Guest {
             return Err(ErrorCode::Unsupported.into());
         }
         let counted = self.count_one()?;
-        let mut target = self
-            .target(
-                &fd,
-                &path,
-                if how.create && how.exclusive {
-                    PathFlags::empty()
-                } else {
-                    follow
-                },
-            )
-            .await?;
+        let mut target = if how.create && (how.exclusive || path.ends_with('/')) {
+            self.name(&fd, &path).await?
+        } else {
+            self.target(&fd, &path, follow).await?
+        };
         let size = target.stat.map_or(0, |stat| stat.st_size as u64);
         let opened = |file| {
             Arc::new(Open {
@@ -238,6 +241,13 @@ impl types::HostDescriptor for Guest {
 
     async fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<DirectoryEntryStream>> {
         let counted = self.count_one()?;
+        if let Some(removed) = self.handle(&fd)?.removed_folder() {
+            let entries = os(os(removed.try_clone()).map(Dir::new)?)?;
+            return Ok(cast(&self.table.push(Listing {
+                entries,
+                _counted: counted,
+            })?));
+        }
         let target = self.entry(&fd, ".").await?;
         let _listing = os(self.call.authorize(target.action(Access::Read)).await)?;
         let folder = self.call.open_folder(&target).await?;
@@ -288,14 +298,15 @@ impl types::HostDescriptor for Guest {
         let target = self.entry(&fd, &path).await?;
         self.call.authorize_look(&target).await?;
         let text = os(target
-            .place()
+            .stat
+            .and(target.place())
             .and_then(|(parent, name)| readlinkat(parent, name, Vec::new())))?;
         text.into_string()
             .map_err(|_| ErrorCode::IllegalByteSequence.into())
     }
 
     async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let target = self.entry(&fd, &path).await?;
+        let target = self.name(&fd, &path).await?;
         os(self.call.make_folder(&target).await)
     }
 
@@ -305,7 +316,7 @@ impl types::HostDescriptor for Guest {
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let target = self.entry(&fd, &path).await?;
+        let target = self.name(&fd, &path).await?;
         os(self.call.remove(&target, false).await)
     }
 
@@ -341,13 +352,13 @@ impl types::HostDescriptor for Guest {
         }
         let (mut source, link) = (
             self.entry(&fd, &old).await?,
-            self.entry(&new_fd, &new).await?,
+            self.name(&new_fd, &new).await?,
         );
         os(self.call.hard_link(&mut source, &link).await)
     }
 
     async fn symlink_at(&mut self, fd: Fd, text: String, path: String) -> FsResult<()> {
-        let link = self.entry(&fd, &path).await?;
+        let link = self.name(&fd, &path).await?;
         os(self.call.symlink(&text, &link).await)
     }
 

@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rustix::fs::FileType;
+use rustix::io::Errno;
 use serde::Serialize;
 
 use super::shelf::Shelved;
 use super::{Entry, FORMAT, Header, JOURNAL, State, has_room, shelf, size_of};
 use crate::call::Call;
 use crate::fs::{Target, resolve};
+use crate::home::make_private_folder;
 use crate::{Error, Home, Result};
 
 pub(crate) struct Journal {
@@ -25,6 +27,8 @@ pub(crate) struct Journal {
     ends: Vec<u64>,
     /// What each path held when the call first changed it, since the last rename.
     was: HashMap<PathBuf, State>,
+    /// Why a copy failed, where one was tried.
+    why_unkept: HashMap<PathBuf, Errno>,
     /// The paths to look at when the call ends, under the names that they have now.
     touched: BTreeSet<PathBuf>,
     /// The rename that was noted last, until it is known to have happened.
@@ -33,19 +37,21 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// `None` if nothing can be kept, which makes every change to an existing file a `delete`.
-    pub(crate) fn start(call: &Call) -> Option<Self> {
-        let home = call.host.home.clone()?;
+    /// If this fails nothing can be kept, which makes every change to an existing file a `delete`.
+    pub(crate) fn start(call: &Call) -> io::Result<Self> {
+        let home = call.host.home.clone().ok_or(io::ErrorKind::NotFound)?;
         let shelved = Shelved::new(call.project(), &call.id);
-        let folder = home.folder(shelved.folder()).ok()?;
-        let file = File::create(folder.join(JOURNAL)).ok()?;
-        file.lock().ok()?;
+        let folder = home.join(shelved.folder());
+        make_private_folder(&folder)?;
+        let file = File::create(folder.join(JOURNAL))?;
+        file.lock()?;
         let mut journal = Self {
             home,
             shelved,
             file,
             ends: Vec::new(),
             was: HashMap::new(),
+            why_unkept: HashMap::new(),
             touched: BTreeSet::new(),
             moving: None,
             has_moved: false,
@@ -56,7 +62,7 @@ impl Journal {
             tool: call.tool_name.clone(),
             project: call.project().to_owned(),
         };
-        journal.append(&header).ok().map(|()| journal)
+        journal.append(&header).map(|()| journal)
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -73,18 +79,30 @@ impl Journal {
     pub(crate) fn keep(&mut self, target: &Target) -> io::Result<()> {
         self.apply_move();
         if !self.was.contains_key(&target.path) {
-            let state = self.copy(target).unwrap_or_else(|_| State::unkept(target));
+            let state = self.copy(target).unwrap_or_else(|cause| {
+                self.why_unkept.insert(
+                    target.path.clone(),
+                    Errno::from_io_error(&cause).unwrap_or(Errno::IO),
+                );
+                State::unkept(target)
+            });
             self.append(&Entry::Was {
                 path: target.path.clone(),
                 state: state.clone(),
             })?;
             self.was.insert(target.path.clone(), state);
             self.touched.insert(target.path.clone());
+        } else if target.stat.is_err() {
+            // What takes a removed file's name is another file, which `undo` must not write the old contents into.
+            self.append(&Entry::Was {
+                path: target.path.clone(),
+                state: State::Absent,
+            })?;
         }
         if self.has_kept(&target.path) {
             Ok(())
         } else {
-            Err(io::ErrorKind::QuotaExceeded.into())
+            Err((*self.why_unkept.get(&target.path).unwrap_or(&Errno::FBIG)).into())
         }
     }
 

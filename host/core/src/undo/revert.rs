@@ -61,7 +61,14 @@ impl Undo<'_> {
             .find(wanted)
             .ok_or_else(|| Error::new(ErrorKind::NotFound, missing))?;
         let folder = self.0.join(shelved.folder());
-        let (header, mut entries) = read_journal(&folder.join(JOURNAL), &shelved.call)?;
+        let journal = folder.join(JOURNAL);
+        let (header, mut entries, ends) = read_journal(&journal, &shelved.call)?;
+        // Each line goes once it is undone, so that an undo which is cut short goes on from there.
+        let cut_after = |line: usize| {
+            let file = File::options().write(true).open(&journal);
+            file.and_then(|file| file.set_len(ends[line]))
+                .map_err(Error::at("write", &journal))
+        };
         let left = entries.pop_if(|entry| matches!(entry, Entry::Left(_)));
         let mut revert = Revert {
             folder: &folder,
@@ -75,6 +82,7 @@ impl Undo<'_> {
             revert.refuse_later_edits(left, &entries)?;
         }
         for (index, entry) in entries.iter().enumerate().rev() {
+            cut_after(index + 1)?;
             match entry {
                 Entry::Was { path, state } => revert
                     .restore(path, state, index + 1)
@@ -84,6 +92,9 @@ impl Undo<'_> {
                     .map_err(Error::at("move back", to))?,
                 Entry::Left(_) => {}
             }
+        }
+        if !entries.is_empty() {
+            cut_after(0)?;
         }
         let Revert {
             steps, warnings, ..
@@ -99,7 +110,8 @@ impl Undo<'_> {
 }
 
 /// A host that was killed may have written only part of a line, even of the first. That change had not begun.
-fn read_journal(path: &Path, call: &str) -> Result<(Option<Header>, Vec<Entry>)> {
+/// The numbers are where each line ends.
+fn read_journal(path: &Path, call: &str) -> Result<(Option<Header>, Vec<Entry>, Vec<u64>)> {
     let mut text = Vec::new();
     match File::open(path) {
         Ok(file) if file.try_lock().is_err() => {
@@ -116,6 +128,10 @@ fn read_journal(path: &Path, call: &str) -> Result<(Option<Header>, Vec<Entry>)>
     let mut lines = text
         .split_inclusive(|byte| *byte == b'\n')
         .filter(|line| line.ends_with(b"\n"));
+    let ends = lines.clone().scan(0, |end, line| {
+        *end += line.len() as u64;
+        Some(*end)
+    });
     let header = lines
         .next()
         .map(|line| read_stored(path, line, FORMAT))
@@ -125,6 +141,7 @@ fn read_journal(path: &Path, call: &str) -> Result<(Option<Header>, Vec<Entry>)>
         lines
             .map(|line| serde_json::from_slice(line).map_err(Error::at("read", path)))
             .collect::<Result<_>>()?,
+        ends.collect(),
     ))
 }
 
@@ -132,7 +149,7 @@ struct Revert<'a> {
     folder: &'a Path,
     header: &'a Option<Header>,
     call: &'a str,
-    /// The host died during the call, so what is there now may or may not be a later edit.
+    /// The call, or an undo of it, was cut short, so what is there now may or may not be a later edit.
     unsure: bool,
     steps: Vec<String>,
     warnings: Vec<String>,
@@ -147,7 +164,7 @@ impl Revert<'_> {
         printable(&inside.unwrap_or(path).to_string_lossy()).into_owned()
     }
 
-    /// A path may be as the call left it, or already as it was, after an undo that was cut short.
+    /// A path may be as the call left it, or already as it was.
     fn refuse_later_edits(&self, left: &[(PathBuf, State)], entries: &[Entry]) -> Result<()> {
         let is_as_it_was = |path: &Path, now: &State| {
             let has_moves = entries
@@ -180,6 +197,19 @@ impl Revert<'_> {
         fs::create_dir_all(path.parent().unwrap_or(path))
     }
 
+    /// Copies a file to a free name beside it.
+    fn set_aside(&self, path: &Path) -> io::Result<PathBuf> {
+        let mut aside = path.with_added_extension(format!("before-undo-{}", self.call));
+        while aside.symlink_metadata().is_ok() {
+            aside.add_extension("again");
+        }
+        let (mut file, mut copy) = (File::open(path)?, File::create_new(&aside)?);
+        copy.set_permissions(file.metadata()?.permissions())
+            .and_then(|()| io::copy(&mut file, &mut copy))
+            .inspect_err(|_| drop(fs::remove_file(&aside)))?;
+        Ok(aside)
+    }
+
     fn restore(&mut self, path: &Path, was: &State, line: usize) -> io::Result<()> {
         let now = State::at(&resolve(path, false));
         let shown = self.shown(path);
@@ -194,10 +224,9 @@ impl Revert<'_> {
         }
         Self::prepare(path)?;
         if self.unsure && matches!(now, State::File { .. } | State::Unkept { .. }) {
-            let aside = path.with_added_extension(format!("before-undo-{}", self.call));
-            io::copy(&mut File::open(path)?, &mut File::create_new(&aside)?)?;
+            let aside = self.set_aside(path)?;
             self.warnings.push(format!(
-                "kept {}, because the call never finished and this may be a later edit",
+                "kept {}, because the call or an undo of it was cut short, and this may be a later edit",
                 self.shown(&aside)
             ));
         }
