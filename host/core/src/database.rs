@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::home::check_format;
 use crate::{Error, Home, Result};
@@ -105,39 +105,52 @@ impl Database {
         {
             return Ok(T::default());
         }
-        self.with(|connection| work(connection))
+        let open = || self.open().or_else(|stop| self.open_to_read().ok_or(stop));
+        self.with(open, |connection| work(connection))
     }
 
     /// Runs one transaction, which holds off other writers from its start, so that what it reads stays true.
     pub(crate) fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, Stop>) -> Result<T> {
-        self.with(|connection| {
-            let transaction =
-                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let result = work(&transaction)?;
-            transaction.commit()?;
-            Ok(result)
-        })
+        self.with(
+            || self.open(),
+            |connection| {
+                let transaction =
+                    connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                let result = work(&transaction)?;
+                transaction.commit()?;
+                Ok(result)
+            },
+        )
     }
 
     /// Takes erased text out of the write-ahead log too. While another process reads, that is left for next time.
     pub(crate) fn scrub(&self) {
-        let _ = self.with(|connection| {
-            connection.busy_timeout(Duration::from_millis(20))?;
-            let scrubbed = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-            connection.busy_timeout(LOCK_WAIT)?;
-            Ok(scrubbed?)
-        });
+        let _ = self.with(
+            || self.open(),
+            |connection| {
+                connection.busy_timeout(Duration::from_millis(20))?;
+                let scrubbed = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+                connection.busy_timeout(LOCK_WAIT)?;
+                Ok(scrubbed?)
+            },
+        );
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Stop>) -> Result<T> {
+    fn with<T>(
+        &self,
+        connect: impl FnOnce() -> Result<Connection, Stop>,
+        work: impl FnOnce(&mut Connection) -> Result<T, Stop>,
+    ) -> Result<T> {
         let mut open = self.connection.lock();
         let mut connection = open
             .take()
-            .map_or_else(|| self.open(), Ok)
+            .map_or_else(connect, Ok)
             .map_err(|stop| self.explain(stop))?;
         let result = work(&mut connection);
         // After a failure the next use starts afresh, since the person may have replaced the file.
-        *open = (!matches!(result, Err(Stop::Sqlite(_)))).then_some(connection);
+        let is_sound =
+            !matches!(result, Err(Stop::Sqlite(_))) && connection.is_readonly(MAIN_DB) == Ok(false);
+        *open = is_sound.then_some(connection);
         result.map_err(|stop| self.explain(stop))
     }
 
@@ -149,7 +162,7 @@ impl Database {
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON",
         )?;
-        let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let format = format_of(&connection)?;
         check_format(&self.path, format, MIGRATIONS.len() as u32)?;
         for (step, next) in MIGRATIONS.iter().zip(1u32..).skip(format as usize) {
             let transaction =
@@ -159,6 +172,19 @@ impl Database {
             transaction.commit()?;
         }
         Ok(connection)
+    }
+
+    /// For a full disk or a read-only home, where SQLite cannot make the index that it shares with other processes.
+    /// With nothing in the write-ahead log there is no need of one.
+    fn open_to_read(&self) -> Option<Connection> {
+        let mut address = url::Url::from_file_path(&self.path).ok()?;
+        let log = self.home.join("state.db-wal").metadata();
+        if !log.is_ok_and(|log| log.len() > 0) {
+            address.set_query(Some("immutable=1"));
+        }
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let connection = Connection::open_with_flags(address.as_str(), flags).ok()?;
+        (format_of(&connection).ok()? == MIGRATIONS.len() as u32).then_some(connection)
     }
 
     fn explain(&self, stop: Stop) -> Error {
@@ -173,6 +199,9 @@ impl Database {
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
                 ". It is corrupt: restore it, or move it away to start with no questions, remembered answers or plugin state"
             }
+            Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) => {
+                ". Check whether its disk is full or read-only"
+            }
             _ => "",
         };
         Error::failed(format!(
@@ -180,4 +209,8 @@ impl Database {
             self.path.display()
         ))
     }
+}
+
+fn format_of(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }

@@ -199,9 +199,10 @@ impl SettingsEditor<'_> {
         let trust = is_overlay
             .then(|| Trust::load(self.home, &mut watched))
             .transpose()?;
-        replace_file(file, &new)?;
-        if let Some(trust) = trust.filter(|trust| old.is_none_or(|old| trust.covers(file, &old))) {
-            trust.record(self.home, file, &new)?;
+        let old = old.as_deref();
+        match trust.filter(|trust| old.is_none_or(|old| trust.covers(file, old))) {
+            Some(trust) => trust.carry_over(self.home, file, old, &new)?,
+            None => replace_file(file, &new)?,
         }
         Ok(true)
     }

@@ -17,6 +17,9 @@ const FILE: &str = "trust.json";
 pub(crate) struct Trust {
     version: u32,
     files: BTreeMap<PathBuf, Digest>,
+    /// What our own edit is putting in place of a trusted file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    edits: BTreeMap<PathBuf, Digest>,
 }
 
 impl Trust {
@@ -29,14 +32,38 @@ impl Trust {
     }
 
     pub(crate) fn covers(&self, file: &Path, bytes: &[u8]) -> bool {
-        self.files.get(file) == Some(&Digest::of(bytes))
+        [self.files.get(file), self.edits.get(file)].contains(&Some(&Digest::of(bytes)))
     }
 
     /// The caller holds the settings lock.
     pub(crate) fn record(mut self, home: &Home, file: &Path, bytes: &[u8]) -> Result<()> {
-        self.version = FORMAT;
         self.files.insert(file.to_owned(), Digest::of(bytes));
-        let json = serde_json::to_vec_pretty(&self).map_err(Error::at("trust", file))?;
-        replace_file(&home.join(FILE), &json)
+        self.edits.remove(file);
+        self.save(home)
+    }
+
+    /// Replaces a trusted file. Both contents are trusted meanwhile, so an edit that is cut short loses no trust.
+    pub(crate) fn carry_over(
+        mut self,
+        home: &Home,
+        file: &Path,
+        old: Option<&[u8]>,
+        new: &[u8],
+    ) -> Result<()> {
+        self.files
+            .extend(old.map(|old| (file.to_owned(), Digest::of(old))));
+        self.edits.insert(file.to_owned(), Digest::of(new));
+        self.save(home)?;
+        replace_file(file, new)?;
+        self.record(home, file, new)
+    }
+
+    fn save(&mut self, home: &Home) -> Result<()> {
+        self.version = FORMAT;
+        let path = home.join(FILE);
+        replace_file(
+            &path,
+            &serde_json::to_vec_pretty(self).map_err(Error::at("write", &path))?,
+        )
     }
 }

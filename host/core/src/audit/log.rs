@@ -25,7 +25,8 @@ pub(super) fn file_path(home: &Home, number: usize) -> PathBuf {
 pub(crate) struct AuditLog {
     home: Home,
     max_file_bytes: u64,
-    open: Mutex<Option<File>>,
+    /// The file, and where our last line in it ends.
+    open: Mutex<Option<(File, u64)>>,
 }
 
 impl AuditLog {
@@ -55,27 +56,15 @@ impl AuditLog {
                 }
             }
         }
-        let open = || {
-            let mut file = File::options()
-                .read(true)
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(&path)?;
-            // A full disk can leave half a line, which must not swallow the next one.
-            let mut last = [b'\n'];
-            file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
-            if last != [b'\n'] {
-                file.write_all(b"\n")?;
-            }
-            Ok::<_, io::Error>(file)
-        };
-        open().map_err(Error::at("write", &path))
+        let mut options = File::options();
+        options.read(true).append(true).create(true).mode(0o600);
+        options.open(&path).map_err(Error::at("write", &path))
     }
 
-    /// False once any process has filled the file, or someone has deleted it.
-    fn is_current(&self, file: &File) -> bool {
-        size_and_links(file).is_ok_and(|(size, links)| size < self.max_file_bytes && links > 0)
+    /// `None` once any process has filled the file, or someone has deleted it.
+    fn size_if_current(&self, file: &File) -> Option<u64> {
+        let (size, links) = size_and_links(file).ok()?;
+        (size < self.max_file_bytes && links > 0).then_some(size)
     }
 }
 
@@ -106,15 +95,29 @@ impl AuditSink for AuditLog {
             lines.push(b'\n');
         }
         let mut open = self.open.lock();
-        let mut file = match open.take().filter(|file| self.is_current(file)) {
-            Some(file) => file,
-            None => self.open().map_err(io::Error::other)?,
+        let current = open
+            .take()
+            .and_then(|(file, end)| Some((self.size_if_current(&file)?, file, end)));
+        let (size, mut file, our_end) = match current {
+            Some(current) => current,
+            None => {
+                let file = self.open().map_err(io::Error::other)?;
+                (size_and_links(&file)?.0, file, 0)
+            }
         };
+        // A kill or a full disk can leave another process's line half written, and it must not swallow ours.
+        let mut last = [b'\n'];
+        if size != our_end {
+            file.read_at(&mut last, size.saturating_sub(1))?;
+        }
+        if last != [b'\n'] {
+            lines.insert(0, b'\n');
+        }
         // One append, so that lines from several processes do not mix.
         file.write_all(&lines).map_err(|cause| {
             io::Error::other(Error::at("write", &file_path(&self.home, 0))(cause))
         })?;
-        *open = Some(file);
+        *open = Some((file, size + lines.len() as u64));
         Ok(())
     }
 }

@@ -186,18 +186,18 @@ impl Installs<'_> {
     /// Removes an extension, with its remembered answers and what it stored, which another of its name must not get.
     pub fn remove(&self, name: &ExtensionName) -> Result<()> {
         self.change_store(|mut records| {
-            if records.remove(name) {
-                records.save(self.admin.home)
-            } else {
-                Err(self.not_installed(name))
+            if !records.remove(name) {
+                return Err(self.not_installed(name));
             }
-        })?;
-        let projects = std::fs::read_dir(self.admin.home.join("caches"));
-        for project in projects.into_iter().flatten().flatten() {
-            // Most projects have none of this extension's.
-            let _ = std::fs::remove_dir_all(project.path().join(name.as_str()));
-        }
-        self.admin.approvals.forget_extension(name)
+            // The record goes last, because a removal that is cut short can be run again only while there is one.
+            let projects = std::fs::read_dir(self.admin.home.join("caches"));
+            for project in projects.into_iter().flatten().flatten() {
+                // Most projects have none of this extension's.
+                let _ = std::fs::remove_dir_all(project.path().join(name.as_str()));
+            }
+            self.admin.approvals.forget_extension(name)?;
+            records.save(self.admin.home)
+        })
     }
 
     pub(super) fn not_installed(&self, name: &ExtensionName) -> Error {
