@@ -178,7 +178,10 @@ impl Builder {
         let settings = self
             .settings
             .map(|yaml| Settings::parse(Path::new("settings"), yaml.as_bytes()));
-        let concurrency = self.concurrency.unwrap_or(DEFAULT_CONCURRENCY);
+        let concurrency = self
+            .concurrency
+            .unwrap_or(DEFAULT_CONCURRENCY)
+            .min(crate::sandbox::calls_that_fit());
         let log = || Some(Arc::new(AuditLog::new(home?.clone())) as Arc<dyn AuditSink>);
         let idle = Arc::default();
         let shared = Shared {

@@ -1,5 +1,7 @@
 //! The engine's settings: the wasm features that plugins need and no others, and the pool that makes instances cheap.
 
+use portcullis_policy::Limits;
+use rustix::process::{Resource, getrlimit};
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, WasmFeatures};
 
 /// Per component. Python's, the largest that we know, has one memory, and tables of under 20,000 entries.
@@ -10,6 +12,14 @@ const MAX_CORE_INSTANCES: u32 = 256;
 
 /// Up to this much of a finished instance's memory is wiped in place, which is faster than handing it back.
 const KEEP_RESIDENT: usize = 4 << 20;
+
+/// Where address space is capped, fewer calls run at once, so that the rest wait instead of finding no memory.
+pub(crate) fn calls_that_fit() -> u32 {
+    let cap = getrlimit(Resource::As).current.unwrap_or(u64::MAX);
+    // One that waits for an answer must not hold up all the others.
+    let calls = (cap / Limits::default().memory).max(2);
+    calls.try_into().unwrap_or(u32::MAX)
+}
 
 pub(super) fn start(concurrency: u32) -> wasmtime::Result<Engine> {
     // The pool reserves 4 GiB of address space for each memory. Where that is capped, memories are made on demand,

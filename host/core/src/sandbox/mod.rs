@@ -19,6 +19,7 @@ use wasmtime::component::{Linker, Val};
 use wasmtime::{Engine, Store};
 
 pub(crate) use code::Code;
+pub(crate) use engine::calls_that_fit;
 pub use guest::Guest;
 pub(crate) use idle::Idle;
 use ticker::Ticker;
