@@ -13,7 +13,7 @@ const TUTORIAL: &str = include_str!("../../docs/plugins.md");
 
 /// Packs with the real toolchains, which live in the real home.
 fn pack(world: &World) -> Ran {
-    let mut pack = Command::new(env!("CARGO_BIN_EXE_portcullis"));
+    let mut pack = Command::new(crate::support::program());
     let builds = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
     pack.current_dir(&world.project)
         .args(["-C", "greeter", "pack"])

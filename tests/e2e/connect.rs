@@ -42,7 +42,7 @@ fn each_client_gets_its_own_format_once_in_a_protected_file() {
         );
     }
     let (program, project) = (
-        json!(std::fs::canonicalize(env!("CARGO_BIN_EXE_portcullis")).unwrap()),
+        json!(std::fs::canonicalize(crate::support::program()).unwrap()),
         json!(world.project),
     );
     let entry = json!({"portcullis": {"type": "stdio", "command": program, "args": ["-C", project, "serve"]}});
@@ -167,7 +167,7 @@ fn every_byte_that_was_there_stays() {
 fn an_earlier_entry_has_only_its_paths_brought_up_to_date() {
     let world = World::new();
     let (program, project) = (
-        json!(std::fs::canonicalize(env!("CARGO_BIN_EXE_portcullis")).unwrap()),
+        json!(std::fs::canonicalize(crate::support::program()).unwrap()),
         json!(world.project),
     );
     let jsonc = r#"{"servers": {"portcullis": {/* mine */ "command": PROGRAM, "args": ["--profile", "review", "-C", PROJECT, "serve"], "env": {"A": "1"}}}}"#;

@@ -766,7 +766,7 @@ fn a_write_that_fails_part_way_leaves_the_old_version_and_no_debris() {
     limited.args([
         "-c",
         "trap '' XFSZ; ulimit -f 1024; exec \"$0\" update",
-        env!("CARGO_BIN_EXE_portcullis"),
+        &crate::support::program(),
     ]);
     crate::support::Ran::from(
         limited

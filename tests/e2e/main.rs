@@ -13,6 +13,7 @@ mod elicitation;
 mod embedding;
 mod file_gate;
 mod files_plugin;
+mod guards;
 mod http;
 mod installs;
 mod installs_components;

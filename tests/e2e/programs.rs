@@ -234,7 +234,7 @@ fn a_failure_names_the_missing_grant_and_the_grant_mends_it() {
         .1
         .trim_end()
         .trim_end_matches(']');
-    world.by_hand(&format!("{} {remedy}", env!("CARGO_BIN_EXE_portcullis")));
+    world.by_hand(&format!("{} {remedy}", crate::support::program()));
     assert_eq!(world.shell("cat ../data/a.txt").ok().trim(), "data");
 }
 

@@ -222,7 +222,7 @@ fn the_host_starts_where_address_space_is_capped() {
     capped.args([
         "-c",
         "ulimit -v 2000000 && exec \"$0\" call files_read path=a",
-        env!("CARGO_BIN_EXE_portcullis"),
+        &crate::support::program(),
     ]);
     let ran: crate::support::Ran = capped
         .current_dir(&world.project)

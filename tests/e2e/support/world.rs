@@ -22,6 +22,11 @@ pub fn guest(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/guests/built/{name}.wasm"))
 }
 
+/// The program under test: this build, or the one that `PORTCULLIS_BIN` names.
+pub fn program() -> String {
+    std::env::var("PORTCULLIS_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_portcullis").to_owned())
+}
+
 impl World {
     pub fn new() -> Self {
         Self::with_project("proj")
@@ -85,7 +90,7 @@ impl World {
 
     /// The program, in the project, with nothing of the real environment but `PATH`.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_portcullis"));
+        let mut command = Command::new(program());
         command
             .args(args)
             .current_dir(&self.project)
