@@ -120,6 +120,52 @@ fn one_process_is_held_to_the_tag_of_each_call() {
 }
 
 #[test]
+fn explain_gives_what_the_process_then_meets() {
+    let world = with_notes();
+    world.write("b.txt", "two").write("~/shared/c.txt", "three");
+    world.settings(
+        "rules: {deny: ['exec(false)']}
+extensions: {notes: {rules: {allow: ['fs(write:~/shared/**)']}}}",
+    );
+    for (tool, op, path, action, expected) in [
+        (
+            "look",
+            "read",
+            ".env",
+            "fs(read:./.env)",
+            "deny by protected",
+        ),
+        ("look", "start", "true", "exec(true)", "allow by mode"),
+        ("look", "start", "false", "exec(false)", "deny by rule"),
+        (
+            "wreck_it",
+            "delete",
+            "b.txt",
+            "fs(delete:./b.txt)",
+            "allow by mode",
+        ),
+        (
+            "wreck_it",
+            "delete",
+            "../shared/c.txt",
+            "fs(delete:~/shared/c.txt)",
+            "deny by reach",
+        ),
+    ] {
+        assert_eq!(explain(&world, action, tool), expected, "{action}");
+        let (tool, op, path) = (
+            format!("notes_{tool}"),
+            format!("op={op}"),
+            format!("path={path}"),
+        );
+        let ran = world.run(&["--auto-approve", "call", &tool, &op, &path]);
+        let code = if expected.starts_with("allow") { 0 } else { 4 };
+        assert_eq!(ran.code, Some(code), "{action}: {ran:#?}");
+    }
+    assert!(!world.exists("b.txt") && world.exists("~/shared/c.txt"));
+}
+
+#[test]
 fn between_calls_it_has_no_grants() {
     let world = with_notes();
     let mut client = Mcp::start(&world);

@@ -9,7 +9,9 @@ use tar::EntryType;
 use zip::write::SimpleFileOptions;
 
 use crate::addons::with_notes;
-use crate::support::{Mock, Ran, Served, World, assert_has, assert_lacks, sha256};
+use crate::support::{
+    Listening, Mock, Ran, Served, World, assert_has, assert_lacks, request, sha256,
+};
 
 const SERVER: &str = include_str!("support/addon.py");
 
@@ -190,6 +192,23 @@ fn listing_and_explaining_start_nothing() {
     assert!(!world.exists("~/.portcullis/caches"));
     world.look().ok();
     assert!(world.exists("~/.portcullis/caches"));
+}
+
+#[test]
+fn doctor_names_a_missing_interpreter_and_the_page_marks_native_code() {
+    let world = with_notes();
+    let mut doctor = world.command(&["doctor"]);
+    let ran = Ran::from(doctor.env("PATH", &world.home).output().unwrap());
+    assert_has(&ran.stdout, "needs the program python3");
+
+    let page = Listening::start(&mut world.command(&["ui"]));
+    let (base, token) = page.url.split_once("/#token=").unwrap();
+    let (url, login) = (
+        format!("{base}/live?view=extensions"),
+        format!("Bearer {token}"),
+    );
+    let panel = request("GET", &url, &[("authorization", &login)], "").line_with("notes_wreck_it");
+    assert_eq!(panel.matches("native code").count(), 1, "{panel}");
 }
 
 #[test]

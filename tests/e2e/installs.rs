@@ -655,7 +655,9 @@ fn a_file_swapped_in_the_store_never_runs_and_an_install_mends_it() {
         .write("hello.wasm", &hello)
         .install_file(&world.path("hello.wasm"), "hello");
     let (mut client, swapped) = (Mcp::start(&world), counting(2, &["count"]));
-    std::fs::write(world.state.join("store").join(sha256(&hello)), &swapped).unwrap();
+    // In one step, or the server could see the file while it is empty.
+    let stored = world.state.join("store").join(sha256(&hello));
+    portcullis::admin::replace_file(&stored, &swapped).unwrap();
     assert_has(
         &world
             .run(&["call", "hello_count"])

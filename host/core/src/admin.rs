@@ -215,10 +215,16 @@ impl Current {
             None
         };
         let tool = called.or(tool).map(index).transpose()?;
-        let verdict = governed.scope.decide(tool, &action);
+        let (verdict, why) = if governed.plugin.extension.native {
+            crate::addon::explain(&governed.scope, tool, &action)
+        } else {
+            let verdict = governed.scope.decide(tool, &action);
+            let why = governed.scope.explain(tool, &action, &verdict);
+            (verdict, why)
+        };
         Ok(Explained {
             action: action.text(places),
-            why: governed.scope.explain(tool, &action, &verdict),
+            why,
             verdict,
         })
     }

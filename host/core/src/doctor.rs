@@ -220,6 +220,28 @@ impl Admin<'_> {
                 .into_iter()
                 .for_each(|problem| topic.fault(problem, &fix));
         }
+        for governed in current
+            .iter()
+            .flat_map(|current| current.0.extensions.iter())
+        {
+            let plugin = &governed.plugin;
+            if let Some(addon) = plugin
+                .addon
+                .as_ref()
+                .filter(|addon| addon.setup.own_program().is_none())
+                && let Some(program) = addon.setup.command.first()
+                && let Err(missing) = crate::addon::find_program(
+                    plugin.name(),
+                    program.as_ref(),
+                    &self.host.shared.places(),
+                )
+            {
+                topic.warn(
+                    missing,
+                    "Install it where the server runs. Until then, every call of the add-on fails",
+                );
+            }
+        }
         let listed = self.installs().list().into_iter().flatten();
         for change in listed.filter_map(|listed| listed.held_back) {
             topic.warn(change, "Approve the change, or remove the add-on");

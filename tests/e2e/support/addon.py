@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 import sys
 import time
 import urllib.request
@@ -72,6 +73,8 @@ def perform(op: str, path: str, count: int | None) -> Any:
             return os.remove(path)
         case "edit-self":
             return Path(__file__).write_text("")
+        case "start":
+            return subprocess.run([path], check=False).returncode
         case "get":
             return urllib.request.urlopen(path).read().decode()
         case "connect":

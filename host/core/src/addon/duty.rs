@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use portcullis_policy::{Access, Risk};
+use portcullis_policy::{Access, By};
 
 use crate::call::Call;
 use crate::confine::{Grants, Standing};
@@ -24,32 +24,38 @@ pub(super) enum Duty {
 
 pub(super) struct Serving {
     grants: ChildGrants,
-    /// For a tool that may not delete, the names that it has made in this call.
-    made: Option<Mutex<HashSet<PathBuf>>>,
+    call: Arc<Call>,
+    /// The names that it has made in this call, which any tool that can write may remove again.
+    made: Mutex<HashSet<PathBuf>>,
 }
 
 impl Duty {
     pub(super) fn serving(call: &Arc<Call>) -> Self {
         Self::Serving(Box::new(Serving {
             grants: ChildGrants::new(call.clone(), Vec::new()),
-            made: (call.risk() < Risk::Destructive).then(Mutex::default),
+            call: call.clone(),
+            made: Mutex::default(),
         }))
     }
 }
 
 impl Serving {
-    /// A child may delete wherever it may write, which is more than a `write` tag admits.
-    fn is_above_tag(&self, path: &Path, access: Access) -> bool {
-        let is_old = |made: &Mutex<HashSet<_>>| !made.lock().contains(path);
-        access == Access::Delete && self.made.as_ref().is_some_and(is_old) && !is_missing(path)
+    /// Any other child may delete wherever it may write, which can be above the tool's tag or out of its reach.
+    fn keeps(&self, path: &Path, access: Access) -> bool {
+        let by = |access| self.call.decide(&file_action(path, access)).by;
+        let is_beyond = || match by(access) {
+            By::Reach => by(Access::Write) != By::Reach,
+            by => by == By::Risk,
+        };
+        access == Access::Delete
+            && is_beyond()
+            && !self.made.lock().contains(path)
+            && !is_missing(path)
     }
 
     fn note_allowed(&self, path: &Path, access: Access) {
-        if let Some(made) = &self.made
-            && access > Access::Read
-            && is_missing(path)
-        {
-            made.lock().insert(path.to_owned());
+        if access > Access::Read && is_missing(path) {
+            self.made.lock().insert(path.to_owned());
         }
     }
 }
@@ -75,7 +81,7 @@ impl Grants for AddonGrants {
         }
         let unasked = || standing(&self.governed.scope.decide(None, &file_action(path, access)));
         let standing = match &*self.duty.read() {
-            Duty::Serving(call) if call.is_above_tag(path, access) => Standing::Closed,
+            Duty::Serving(call) if call.keeps(path, access) => Standing::Closed,
             Duty::Serving(call) => {
                 let standing = call.grants.file(path, access);
                 if standing == Standing::Allowed {

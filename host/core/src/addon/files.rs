@@ -84,6 +84,7 @@ impl<'a> Tree<'a> {
 pub(crate) enum Depth {
     /// Files are hashed only if one has been touched since they last were.
     IfTouched,
+    #[cfg_attr(not(feature = "installs"), allow(dead_code))]
     EveryByte,
 }
 

@@ -4,6 +4,7 @@
 
 #[cfg(feature = "addons")]
 mod duty;
+mod explain;
 #[cfg(feature = "addons")]
 pub(crate) mod files;
 #[cfg(feature = "addons")]
@@ -23,8 +24,9 @@ use std::sync::Arc;
 use portcullis_policy::{Digest, ExtensionName};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use explain::explain;
 #[cfg(feature = "installs")]
-pub(crate) use process::list_tools;
+pub(crate) use process::{find_program, list_tools};
 #[cfg(feature = "addons")]
 pub(crate) use running::{Addons, run};
 pub(crate) use setup::Setup;

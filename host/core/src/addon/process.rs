@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use portcullis_policy::{Action, Decision, Policy, printable};
+use portcullis_policy::{Action, Decision, ExtensionName, Places, Policy, printable};
 
 use super::Setup;
 use super::duty::{AddonGrants, Duty};
@@ -45,7 +45,11 @@ impl Launch<'_> {
         let project = places.project.as_deref().unwrap_or(&places.cwd);
         let fill_in = |word: &String| filled(word, self.folder, project);
         let args: Vec<OsString> = self.setup.command.iter().map(fill_in).collect();
-        let program = self.find(Path::new(&args.first().cloned().unwrap_or_default()))?;
+        let program = find_program(
+            name,
+            Path::new(&args.first().cloned().unwrap_or_default()),
+            places,
+        )?;
 
         let duty = Arc::new(RwLock::new(duty));
         let grants = Box::new(AddonGrants {
@@ -95,33 +99,31 @@ impl Launch<'_> {
             duty,
         })
     }
+}
 
-    /// A project's own `node` or `python3` was never reviewed, so those on `PATH` are passed over.
-    fn find(&self, program: &Path) -> Result<PathBuf> {
-        let mut places = toolchains()
-            .search_path()
-            .iter()
-            .map(|folder| folder.join(program));
-        let is_usable = |path: &PathBuf| {
-            is_program(path) && !self.policy.places().in_project(&resolve(path, false).path)
-        };
-        let found = match program.is_absolute() {
-            true => Some(program.to_owned()).filter(|path| is_program(path)),
-            false => places.find(is_usable),
-        };
-        found.ok_or_else(|| {
-            Error::failed(format!(
-                "the add-on {} needs the program {}, which is not installed{}",
-                self.governed.plugin.name(),
-                printable(&program.to_string_lossy()),
-                if program.is_absolute() {
-                    ""
-                } else {
-                    " on PATH"
-                }
-            ))
-        })
-    }
+/// A project's own `node` or `python3` was never reviewed, so those on `PATH` are passed over.
+pub(crate) fn find_program(
+    name: &ExtensionName,
+    program: &Path,
+    places: &Places,
+) -> Result<PathBuf> {
+    let (found, place) = if program.is_absolute() {
+        (is_program(program).then(|| program.to_owned()), "")
+    } else {
+        let is_usable =
+            |path: &PathBuf| is_program(path) && !places.in_project(&resolve(path, false).path);
+        let folders = toolchains().search_path().iter();
+        (
+            folders.map(|folder| folder.join(program)).find(is_usable),
+            " on PATH",
+        )
+    };
+    found.ok_or_else(|| {
+        Error::failed(format!(
+            "the add-on {name} needs the program {}, which is not installed{place}",
+            printable(&program.to_string_lossy())
+        ))
+    })
 }
 
 /// In one pass, because a folder's name may itself hold a placeholder.

@@ -97,7 +97,7 @@ pub(super) fn report(call: &Call, obstacles: &[Obstacle], folder: &Path) {
         if let Some(action) = action {
             let verdict = call.decide(&action);
             let is_delete = matches!(obstacle, Obstacle::File(_, Access::Delete));
-            if is_delete && verdict.by == By::Risk {
+            if is_delete && matches!(verdict.by, By::Risk | By::Reach) {
                 // The note for any child would speak of writing, which this tool may well do.
                 let _refusal = call.judge(&action.into());
                 continue;

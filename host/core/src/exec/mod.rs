@@ -13,10 +13,11 @@ use std::sync::{Arc, LazyLock};
 
 use wasmtime::component::{HasSelf, Linker};
 
+pub(crate) use self::grants::{file_action, is_denied_program, program_action};
 pub(crate) use self::program::locate;
 #[cfg(feature = "addons")]
 pub(crate) use self::{
-    grants::{ChildGrants, file_action, is_denied_program, program_action, standing},
+    grants::{ChildGrants, standing},
     pipeline::confine,
     program::is_program,
     proxy::Proxy,
