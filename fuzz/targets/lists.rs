@@ -1,6 +1,8 @@
 //! A reviewed list is read or refused, and reads the same with a BOM, in UTF-16 and with CRLF.
 #![no_main]
 
+#[path = "../../host/core/src/addon/setup.rs"]
+mod addon;
 #[path = "../../host/core/src/error.rs"]
 mod error;
 #[path = "../../host/core/src/install/reviewed_list.rs"]

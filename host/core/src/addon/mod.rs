@@ -2,6 +2,7 @@
 //!
 //! Reading what is installed of one is always built. Running it is the `addons` feature.
 
+mod describe;
 #[cfg(feature = "addons")]
 mod duty;
 mod explain;

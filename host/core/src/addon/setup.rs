@@ -1,24 +1,13 @@
 //! What a reviewer says of an add-on: how it starts, what it needs, and its tools' tags. The program has no say.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
-use portcullis_policy::{
-    Digest, ExtensionName, Instance, Manifest, Rule, ToolTags, deserialize_needs, printable,
-};
+use portcullis_policy::{Digest, Rule, ToolTags, deserialize_needs};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
-
-use super::ToolList;
-use crate::component::{Description, Export};
-use crate::{Error, Result};
 
 /// Stands for the folder that the archive was unpacked in.
 pub(super) const OWN_FOLDER: &str = "${addon}";
 pub(super) const PROJECT: &str = "${project}";
-
-/// The longest name that MCP clients accept for a tool.
-const MAX_PUBLIC_NAME: usize = 64;
 
 /// How a native add-on starts, and what it may do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,13 +15,13 @@ const MAX_PUBLIC_NAME: usize = 64;
 pub(crate) struct Setup {
     /// What it is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
+    pub(super) description: Option<String>,
     /// The program and its arguments. `${addon}` is the unpacked archive, and `${project}` is the project.
     #[serde(deserialize_with = "command")]
     pub(crate) command: Vec<String>,
     /// The most that it can ever be allowed: `fs`, `exec`, `net` and `env` rules.
     #[serde(default, deserialize_with = "deserialize_needs")]
-    needs: Vec<Rule>,
+    pub(super) needs: Vec<Rule>,
     /// The tools to offer, by the program's own names for them, with their tags. Any others are left out.
     pub(crate) tools: IndexMap<String, ToolTags>,
 }
@@ -73,71 +62,5 @@ impl Setup {
     pub(crate) fn own_program(&self) -> Option<&str> {
         let inside = self.command.first()?.strip_prefix(OWN_FOLDER)?;
         Some(inside.trim_start_matches('/'))
-    }
-
-    /// Its tools as the program lists them in `offered`. Before an install, there are only their names and tags.
-    pub(crate) fn describe(
-        &self,
-        name: &ExtensionName,
-        version: &semver::Version,
-        offered: Option<&ToolList>,
-    ) -> Result<Description> {
-        let unusable = |why: String| Error::usage(printable(&format!("{name}: {why}")));
-        if self.tools.is_empty() {
-            return Err(unusable("its reviewed entry lists no `tools`".into()));
-        }
-        let (mut tools, mut left_out, mut taken) = (Vec::new(), Vec::new(), HashMap::new());
-        for (tool, tags) in &self.tools {
-            let own = tool.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            if own.is_empty() || name.public_name(&own).len() > MAX_PUBLIC_NAME {
-                return Err(unusable(format!(
-                    "the tool `{tool}` needs a name that makes at most {MAX_PUBLIC_NAME} characters with the add-on's own"
-                )));
-            }
-            if let Some(other) = taken.insert(own.clone(), tool) {
-                return Err(unusable(format!(
-                    "the tools `{other}` and `{tool}` would both be called {own}"
-                )));
-            }
-            let definition = match offered.map(|offered| offered.get(tool)) {
-                None => Default::default(),
-                Some(Some(definition)) => definition.clone(),
-                Some(None) => {
-                    left_out.push((tool.clone(), "the program does not offer it".to_owned()));
-                    continue;
-                }
-            };
-            let tags = match offered {
-                Some(_) => definition
-                    .fit(tags)
-                    .map_err(|why| unusable(format!("the tool `{tool}` {why}")))?,
-                None => tags.clone(),
-            };
-            tools.push(Export::of_addon(own, tool, tags, definition));
-        }
-        let unlisted = offered.iter().flat_map(|offered| offered.names());
-        left_out.extend(
-            unlisted
-                .filter(|tool| !self.tools.contains_key(*tool))
-                .map(|tool| {
-                    (
-                        tool.to_owned(),
-                        "the reviewed entry does not list it".into(),
-                    )
-                }),
-        );
-        Ok(Description {
-            manifest: Some(Manifest {
-                name: name.clone(),
-                version: version.to_string(),
-                description: self.description.clone(),
-                needs: self.needs.clone(),
-                instance: Instance::default(),
-                tools: self.tools.clone(),
-            }),
-            tools,
-            left_out,
-            imports: Vec::new(),
-        })
     }
 }
