@@ -1,6 +1,6 @@
 # The list that ships with the host. `cargo xtask bundle` writes `serial` and `entries`.
 version: 1
-serial: 3
+serial: 4
 entries:
 - name: api
   version: 0.1.0
@@ -16,7 +16,7 @@ entries:
   version: 0.1.0
   kind: component
   source: bundled:files
-  sha256: 8be2b604f0535bcd48324db55fb0a28b4d4caba69e981d90b971464be661b37a
+  sha256: 6cf17953c99faf1a3dcf7041857fff9622edc89f0976b6948080237adb3a2a05
 - name: git
   version: 0.1.0
   kind: component

@@ -131,3 +131,13 @@ fn create_makes_parents_and_delete_removes_a_link_only() {
         .ok();
     assert!(!world.exists("link") && world.read("new/deep/a") == "a");
 }
+
+#[test]
+fn a_bad_pattern_is_shown_as_it_was_typed() {
+    let world = World::new();
+    for pattern in ["(", "a)(b", r"\p{Nothing}"] {
+        world
+            .call("files_search", json!({"pattern": pattern}))
+            .fails(1, &format!("\n    {pattern}\n"));
+    }
+}

@@ -32,12 +32,15 @@ impl Search {
                 "The pattern holds a newline, but a match lies within one line.",
             ));
         }
+        // The matcher wraps the pattern in a group, which would show in its errors and let `a)(b` pass.
+        let mut parser = regex_syntax::ParserBuilder::new().utf8(false).build();
+        parser.parse(pattern).map_err(not_valid)?;
         let matcher = RegexMatcherBuilder::new()
             .case_insensitive(ignore_case)
             .multi_line(true)
             .crlf(true)
             .build(pattern)
-            .map_err(|error| Error::failed(format!("The pattern is not valid: {error}")))?;
+            .map_err(not_valid)?;
         let context = (context as usize).min(MAX_BYTES);
         let searcher = SearcherBuilder::new()
             .line_terminator(LineTerminator::crlf())
@@ -97,6 +100,10 @@ impl Search {
         }
         Ok(binary)
     }
+}
+
+fn not_valid(error: impl std::fmt::Display) -> Error {
+    Error::failed(format!("The pattern is not valid: {error}"))
 }
 
 impl Visitor for Search {
