@@ -228,7 +228,7 @@ fn a_late_no_and_a_newer_deny_both_hold() {
     let mut delete = || server.call("files_delete", json!({"path": "a"}));
     delete();
     world.run(&["approvals", "deny", &world.question_id()]).ok();
-    assert_has(&delete(), "the person declined");
+    assert_has(&delete(), "the person declined this earlier");
     assert_has(&delete(), "paused");
     world
         .run(&["approvals", "approve", &world.question_id()])
@@ -507,4 +507,142 @@ fn a_client_that_gives_up_does_not_lose_the_question() {
     assert!(world.exists("a"));
     server.call("files_delete", json!({"path": "a"}));
     eventually("the delete", || (!world.exists("a")).then_some(()));
+}
+
+#[test]
+fn a_file_that_changed_while_its_question_was_open_is_not_written() {
+    let world = World::new();
+    // The plugin may read only the first and last before the answer, and the last has no diff.
+    for (path, old) in [
+        ("a", &b"old"[..]),
+        (".env", b"old"),
+        ("../outside", b"old"),
+        ("binary", b"\xff"),
+    ] {
+        let argument = format!("path={path}");
+        let args = ["call", "files_overwrite", &argument, "content=new"];
+        let mut call = on_terminal(world.write(path, old), &args);
+        call.expect("Allow?");
+        world.write(path, "by hand");
+        let screen = call.enter("y").exits(1);
+        assert_has(&screen, "changed while the question was open");
+        assert_eq!(world.read(path), "by hand");
+    }
+}
+
+#[test]
+fn a_late_yes_does_not_overwrite_a_newer_edit() {
+    let world = World::new();
+    let arguments = json!({"path": "a", "content": "new"});
+    let approve = || {
+        _ = world
+            .run(&["approvals", "approve", &world.question_id()])
+            .ok()
+    };
+    world.write("a", "old");
+    let mut server = Mcp::start(&world);
+    assert_has(&server.call("files_overwrite", arguments.clone()), "paused");
+    approve();
+    world.write("a", "by hand");
+    assert_has(
+        &server.call("files_overwrite", arguments.clone()),
+        "changed while the question was open",
+    );
+    assert_eq!(world.read("a"), "by hand");
+
+    let overwrite = || world.call("files_overwrite", arguments.clone());
+    world.write("a", b"\xff");
+    overwrite().blocked(5, "approval");
+    approve();
+    world.write("a", b"\xff\xfe");
+    overwrite().blocked(5, "approval");
+}
+
+#[test]
+fn a_move_and_an_overwrite_are_asked_as_what_they_are() {
+    let world = World::new();
+    for path in ["a", "b", "c", "out", "d/.env", "d/x"] {
+        world.write(path, "old");
+    }
+    for (args, sentence) in [
+        (&["files_move", "from=a", "to=new/a"][..], "move a to new/a"),
+        (&["files_move", "from=b", "to=../b"], "move b to ~/b"),
+        (&["files_overwrite", "path=c", "content=x"], "overwrite c"),
+        (
+            &["files_move", "from=d", "to=e"],
+            "move d/.env (protected) to e/.env, and write e/.env (protected)",
+        ),
+        (
+            &["shell_run", "command=echo x > out"],
+            "run `echo x`, and overwrite out",
+        ),
+    ] {
+        let mut call = on_terminal(&world, &[&["call"], args].concat());
+        let screen = call.expect("Allow?").enter("y").exits(0);
+        assert_has(&screen, &format!(" {sentence}\n"));
+        assert_lacks(&screen, "to delete");
+    }
+    assert!(world.exists("new/a") && world.exists("~/b") && world.exists("e/.env"));
+    assert_eq!([world.read("c"), world.read("out")], ["x", "x\n"]);
+
+    world
+        .call("files_move", json!({"from": "e/x", "to": "e/y"}))
+        .blocked(5, "files wants to move e/x to e/y");
+    assert_has(&world.run(&["approvals", "list"]).ok(), "files_move in ");
+}
+
+#[tokio::test]
+async fn a_yes_to_an_overwrite_or_a_move_is_no_yes_to_a_delete() {
+    for (first, sentence) in [
+        ("write a new", "probe wants to overwrite a"),
+        ("rename a missing/b", "probe wants to move a to missing/b"),
+    ] {
+        let world = World::new();
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let seen = asked.clone();
+        let approver = move |question: &Question| {
+            let mut seen = seen.lock().unwrap();
+            seen.push(question.question.clone());
+            [Answer::Once, Answer::Deny][usize::from(seen.len() > 1)]
+        };
+        let host = world.write("a", "old").builder().approver(approver);
+        World::script(&host.build().unwrap(), "any", &[first, "unlink a"]).await;
+        assert_eq!(
+            *asked.lock().unwrap(),
+            [sentence, "probe wants to delete a"]
+        );
+        assert!(world.exists("a"));
+    }
+}
+
+#[test]
+fn a_late_no_says_that_it_was_given_earlier_and_holds_once() {
+    let world = World::new();
+    delete(world.write("a", ""), "a").blocked(5, "could not ask");
+    world.run(&["approvals", "deny", &world.question_id()]).ok();
+    delete(&world, "a").blocked(4, "declined this earlier");
+    let mut call = on_terminal(&world, &["call", "files_delete", "path=a"]);
+    call.expect("Allow?");
+    world.run(&["approvals", "deny", &world.question_id()]).ok();
+    assert_has(&call.exits(4), "the person declined\n");
+    assert!(world.exists("a"));
+}
+
+#[test]
+fn remembered_arguments_are_listed_by_when_they_were_allowed() {
+    let world = World::new();
+    on_terminal(&world, &["call", "shell_run", "command=echo -n SECRET"])
+        .expect("exactly these arguments")
+        .expect("Allow?")
+        .enter("r")
+        .exits(0);
+    let listed = world.run(&["permissions", "list", "--json"]).ok();
+    assert_lacks(&listed, "SECRET");
+    let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
+    let text = listed["remembered"][0]["text"].as_str().unwrap();
+    assert_has(
+        text,
+        "echo with exactly the arguments that you allowed on 2",
+    );
+    world.run(&["permissions", "revoke", text]).ok();
 }

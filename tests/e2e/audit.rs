@@ -140,3 +140,36 @@ fn following_prints_new_decisions_with_their_text_escaped() {
     follower.expect("fs(write:");
     assert!(!follower.screen().contains('\u{1b}'));
 }
+
+#[test]
+fn an_undo_is_recorded_first_or_does_not_happen() {
+    let world = World::new();
+    world
+        .call("files_create", json!({"path": "a", "content": "x"}))
+        .ok();
+    let (audit, aside) = (world.state.join("audit"), world.state.join("aside"));
+    std::fs::rename(&audit, &aside).unwrap();
+    std::fs::write(&audit, "in the way").unwrap();
+    world.run(&["undo"]).blocked(4, "audit cannot be written");
+    assert!(world.exists("a"));
+
+    std::fs::remove_file(&audit).unwrap();
+    std::fs::rename(&aside, &audit).unwrap();
+    world.run(&["undo"]).ok();
+    let records = world.audit();
+    let (first, last) = (&records[0], records.last().unwrap());
+    assert_eq!([&last["action"], &last["by"]], ["undo(call)", "person"]);
+    for field in ["call", "extension", "tool", "project"] {
+        assert_eq!(last[field], first[field], "{field}");
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_tool_is_named_and_one_that_is_gone_is_still_found() {
+    let world = World::new();
+    World::script(&world.write("a", "").host(), "read", &["read a"]).await;
+    let audit = |tool| world.run(&["permissions", "audit", "--tool", tool]);
+    audit("files_raed").fails(3, "Did you mean `files_read`?");
+    assert_eq!(audit("files_read").ok(), "");
+    assert_has(&audit("probe").ok(), "fs(read:./a)");
+}

@@ -187,3 +187,24 @@ async fn a_refusal_that_the_guest_swallows_is_still_reported() {
         .unwrap();
     assert_has(&reply.notes.concat(), "Blocked: denied by the rule fs(./a)");
 }
+
+#[test]
+fn the_tool_list_cuts_no_sentence() {
+    let listed = World::new().run(&["tools"]).ok();
+    assert_has(&listed, "how to go on.\nfiles_list(");
+}
+
+#[test]
+fn trust_says_what_in_the_file_still_does_nothing() {
+    let world = World::new();
+    world.write(
+        ".portcullis/settings.yaml",
+        "mode: full-control\nrules: {allow: ['exec(git)']}",
+    );
+    for outcome in ["Trusted.", "already trusted"] {
+        let ran = world.run(&["trust"]);
+        assert_has(&ran.stderr, "`mode` has no effect");
+        assert_lacks(&ran.stderr, "not trusted");
+        assert_has(&ran.ok(), outcome);
+    }
+}

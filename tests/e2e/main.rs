@@ -11,6 +11,7 @@ mod connect;
 mod doctor;
 mod elicitation;
 mod embedding;
+mod explain;
 mod file_gate;
 mod files_plugin;
 mod guards;

@@ -1,12 +1,9 @@
 //! What the `portcullis` program's commands and approvals page are built on. Running plugins needs none of it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use portcullis_policy::{
-    Action, Digest, Explanation, Extension, ExtensionName, Finding, Places, Policy, Risk, Rule,
-    Verdict, Written,
-};
+use portcullis_policy::{Digest, Extension, ExtensionName, Finding, Places, Policy, Risk, Rule};
 use serde::Serialize;
 
 pub use crate::approvals::{Approvals, AutoKind, AutoWindow, Presence, Remembered};
@@ -16,15 +13,17 @@ pub use crate::component::pack;
 pub use crate::dev::Dev;
 #[cfg(feature = "installs")]
 pub use crate::doctor::{Check, Health};
+pub use crate::explain::{Explained, Placed};
 pub use crate::home::replace_file;
 #[cfg(feature = "installs")]
 pub use crate::install::manage::{
     InspectedTool, Inspection, Installs, Listed, NewApi, NewReview, Outcome, Reviewed, Wanted,
+    need_in_words,
 };
 pub use crate::settings_files::{OverlayFile, SettingsEditor};
 use crate::snapshot::Snapshot;
 pub use crate::undo::{Undo, Undone};
-use crate::{Error, Home, Host, Result, exec, fs};
+use crate::{Error, Home, Host, Result};
 
 /// The JSON Schema of a reviewed list.
 pub fn list_schema() -> schemars::Schema {
@@ -75,7 +74,7 @@ impl<'a> Admin<'a> {
 
     /// The changes that can be undone.
     pub fn undo(&self) -> Undo<'a> {
-        Undo(self.home)
+        Undo(self.home, self.host.shared.audit.as_deref())
     }
 
     /// What remembered answers and undo belong to here: the project, or the working folder outside one.
@@ -104,18 +103,6 @@ pub struct ExtensionSummary {
     pub reach: Vec<Rule>,
     /// Its tools' public names and risks.
     pub tools: Vec<(String, Risk)>,
-}
-
-/// What the policy says of an action.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Explained {
-    /// The action, with its path or program resolved.
-    pub action: String,
-    /// The decision, and what made it.
-    pub verdict: Verdict,
-    /// The same in words, and how to change it.
-    pub why: Explanation,
 }
 
 impl Current {
@@ -166,74 +153,13 @@ impl Current {
 
     /// What is in the settings but does nothing, such as a misspelt extension.
     pub fn findings(&self) -> Vec<Finding> {
-        let installed: Vec<&Extension> = self
-            .0
-            .extensions
-            .iter()
+        self.0.policy.findings(&self.installed())
+    }
+
+    pub(crate) fn installed(&self) -> Vec<&Extension> {
+        let extensions = self.0.extensions.iter();
+        extensions
             .map(|governed| &governed.plugin.extension)
-            .collect();
-        self.0.policy.findings(&installed)
-    }
-
-    /// Decides an action as a call would, and does nothing. `tool` is a tool's own or public name.
-    pub fn explain(
-        &self,
-        extension: &ExtensionName,
-        action: &str,
-        tool: Option<&str>,
-    ) -> Result<Explained> {
-        let governed = self.0.extension(extension)?;
-        let places = self.0.policy.places();
-        let action =
-            match Written::parse(action, &governed.plugin.extension).map_err(Error::usage)? {
-                Written::Fs { access, path } => fs::resolve(
-                    &absolute(&path, places),
-                    access != portcullis_policy::Access::Delete,
-                )
-                .action(access),
-                Written::Exec { words } => {
-                    let (name, args) = words.split_first().ok_or_else(|| {
-                        Error::usage("exec needs a program, as in exec(git status)")
-                    })?;
-                    Action::Exec(exec::locate(name, args.to_vec(), &places.cwd))
-                }
-                Written::Other(action) => action,
-            };
-        let index = |name: &str| {
-            let public = self
-                .0
-                .tool(name)
-                .ok()
-                .filter(|(owner, _)| Arc::ptr_eq(owner, governed));
-            public
-                .map_or_else(|| self.0.tool(&extension.public_name(name)), Ok)
-                .map(|(_, index)| index)
-        };
-        let called = if let Action::Call(call) = &action {
-            Some(call.tool.as_str())
-        } else {
-            None
-        };
-        let tool = called.or(tool).map(index).transpose()?;
-        let (verdict, why) = if governed.plugin.extension.native {
-            crate::addon::explain(&governed.scope, tool, &action)
-        } else {
-            let verdict = governed.scope.decide(tool, &action);
-            let why = governed.scope.explain(tool, &action, &verdict);
-            (verdict, why)
-        };
-        Ok(Explained {
-            action: action.text(places),
-            why,
-            verdict,
-        })
-    }
-}
-
-/// As in a rule, `~` is the home folder and any other relative path starts at the project.
-fn absolute(path: &str, places: &Places) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), &places.home) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => places.project.as_ref().unwrap_or(&places.cwd).join(path),
+            .collect()
     }
 }

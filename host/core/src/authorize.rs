@@ -88,13 +88,13 @@ impl Call {
             open = self.unsettled(open)?;
             let answered = match answer {
                 _ if open.is_empty() => return Ok(()),
-                Some(Answer::Deny) => return Err(self.declined(&open)),
+                Some(Answer::Deny) => return Err(self.declined(&open, turn)),
                 Some(Answer::Once | Answer::Remember) => Some(Answered::Person),
                 None if open
                     .iter()
                     .any(|want| self.grants.lock().declined_the_like(want)) =>
                 {
-                    return Err(self.declined(&open));
+                    return Err(self.declined(&open, turn));
                 }
                 None => self
                     .standing_approval(&open)
@@ -119,12 +119,11 @@ impl Call {
     }
 
     /// Whether an action would go ahead with no question. Nothing is recorded.
-    pub(crate) fn allows(&self, action: Action) -> bool {
-        let verdict = self.decide(&action);
+    pub(crate) fn allows(&self, want: impl Into<Want>) -> bool {
+        let want = want.into();
+        let verdict = self.decide(&want.action);
         match verdict.decision {
-            Decision::Ask => self
-                .already_answered(&Want::from(action), verdict.by)
-                .unwrap_or(false),
+            Decision::Ask => self.already_answered(&want, verdict.by).unwrap_or(false),
             decision => decision == Decision::Allow,
         }
     }
@@ -245,16 +244,16 @@ impl Call {
             .lock()
             .allowed(self, action, verdict, answered, changes);
         recorded.map(|()| Permit(())).map_err(|cause| {
-            let message = format!("Blocked: nothing may change while the audit cannot be written: {cause}\n  action: {}", self.shown(action));
-            self.refuse(Error::new(ErrorKind::Denied, message))
+            let cause = format!("{cause}\n  action: {}", self.shown(action));
+            self.refuse(Error::unaudited(cause))
         })
     }
 
-    fn declined(&self, open: &[Want]) -> Error {
+    fn declined(&self, open: &[Want], turn: &Turn<'_>) -> Error {
         self.grants.lock().decline(open);
         self.refuse(Error::declined(self.record_refusal(
             open,
-            "the person declined",
+            turn.refusal(),
             Some(Answered::Person),
         )))
     }

@@ -73,6 +73,13 @@ impl Error {
         Self::new(ErrorKind::Failed, message.to_string())
     }
 
+    /// The refusal of a change whose record could not be written.
+    pub(crate) fn unaudited(cause: impl Display) -> Self {
+        let message =
+            format!("Blocked: nothing may change while the audit cannot be written: {cause}");
+        Self::new(ErrorKind::Denied, message)
+    }
+
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::new(ErrorKind::Usage, message.to_string())
     }

@@ -46,6 +46,7 @@ mod dev;
 mod doctor;
 mod error;
 mod exec;
+mod explain;
 mod extensions;
 mod fs;
 mod home;

@@ -28,6 +28,7 @@ mod path_index;
 mod pattern;
 mod places;
 mod policy;
+mod relative;
 mod request;
 mod resources;
 mod routes;

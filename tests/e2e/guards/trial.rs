@@ -134,7 +134,7 @@ fn every_store_opens(world: &World) {
     for command in [
         &["permissions", "list"][..],
         &["verify"],
-        &["permissions", "audit", "--tool", "none"],
+        &["permissions", "audit", "--tool", "fetch"],
     ] {
         world.run(command).ok();
     }

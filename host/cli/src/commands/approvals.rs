@@ -97,9 +97,10 @@ impl Approvals {
 
 fn show(question: &Question) -> Result<()> {
     print::line(format!(
-        "{}  {}\n  in {}",
+        "{}  {}\n  {} in {}",
         question.id,
         describe(question, usize::MAX),
+        question.tool,
         question.project
     ))?;
     question

@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::Args;
 use jiff::Timestamp;
 use portcullis::admin::{Admin, AuditFilter, AuditReader};
-use portcullis::policy::{Decision, printable};
-use portcullis::{Record, Result};
+use portcullis::policy::{Decision, nearest, printable};
+use portcullis::{Error, ErrorKind, Record, Result};
 
 use crate::print;
 
@@ -56,6 +56,15 @@ fn since(text: &str) -> Result<Timestamp, String> {
 
 impl Audit {
     pub async fn run(self, admin: Admin<'_>) -> Result<()> {
+        match self
+            .tool
+            .as_deref()
+            .map_or(Ok(()), |name| check_name(admin, name))
+        {
+            // A plugin that is being written has no record until its first call.
+            Err(unknown) if self.follow => print::note(format!("warning: {unknown}")),
+            checked => checked?,
+        }
         let filter = AuditFilter {
             since: self.since,
             tool: self.tool.clone(),
@@ -85,6 +94,34 @@ impl Audit {
             tokio::time::sleep(FOLLOW_EVERY).await;
         }
     }
+}
+
+/// A misspelt name would read as a tool that has done nothing. One that has been removed is known by its records.
+fn check_name(admin: Admin<'_>, name: &str) -> Result<()> {
+    // The audit can be read while the settings are broken.
+    let Ok(current) = admin.current() else {
+        return Ok(());
+    };
+    let mut names = Vec::new();
+    for extension in current.extensions() {
+        names.push(extension.name.to_string());
+        names.extend(extension.tools.into_iter().map(|(tool, _)| tool));
+    }
+    let filter = AuditFilter {
+        tool: Some(name.to_owned()),
+        ..AuditFilter::default()
+    };
+    if names.iter().any(|known| known == name) || !filter.newest(admin.home, 1)?.is_empty() {
+        return Ok(());
+    }
+    let help = nearest(name, names.iter().map(String::as_str)).map_or_else(
+        || "`portcullis tools` lists them".to_owned(),
+        |near| format!("Did you mean `{near}`?"),
+    );
+    Err(Error::new(
+        ErrorKind::NotFound,
+        format!("no tool or extension `{name}` is installed or in the audit. {help}"),
+    ))
 }
 
 fn text(record: &Record) -> String {

@@ -120,7 +120,7 @@ pub fn describe(window: &AutoWindow) -> String {
         .chain(installs)
         .collect();
     let mut text = format!(
-        "Auto-approval is {state} for {}, until {}. Answers left: {}.",
+        "Auto-approval is {state} for {}. It ends at {}. Answers left: {}.",
         kinds.join(", "),
         print::local_time(window.ends),
         window.answers_left

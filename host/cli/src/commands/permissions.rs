@@ -1,10 +1,12 @@
 //! `portcullis permissions`.
 
+use std::path::Path;
+
 use clap::{Args, Subcommand};
-use portcullis::admin::Admin;
+use portcullis::admin::{Admin, Explained, Placed};
 use portcullis::policy::{Decision, ExtensionName, Rule, edit};
 use portcullis::{Error, ErrorKind, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::audit::Audit;
 use super::rules;
@@ -141,9 +143,14 @@ impl Add {
             rules::for_whom(extension.as_ref()),
             file.display()
         ))?;
+        let current = admin.current()?;
+        if let Some(placed) = current.placed(rule, decision) {
+            print::line(meaning(&placed))?;
+            warn_of_rival(&placed, admin);
+        }
         // Such as a misspelt extension, a stricter rule that beats this one, or a file that waits for trust.
-        let findings = admin.current()?.findings();
-        findings
+        current
+            .findings()
             .iter()
             .filter(|finding| !before.iter().any(|old| old.problem == finding.problem))
             .for_each(print::finding);
@@ -212,28 +219,79 @@ impl Explain {
             admin
                 .current()?
                 .explain(&self.extension, &self.action, self.tool.as_deref())?;
-        let (verdict, why) = (&explained.verdict, &explained.why);
-        if !self.json {
-            print::line(format!(
-                "{} by {}: {}\n  {}",
-                verdict.decision, verdict.by, explained.action, why.reason
-            ))?;
-            return why
-                .remedy
-                .iter()
-                .try_for_each(|remedy| print::line(format!("  to allow it: {remedy}")));
+        let all = || std::iter::once(&explained).chain(&explained.others);
+        if self.json {
+            print::json(&as_json(&explained))?;
+        } else {
+            all().try_for_each(show)?;
+            if explained.of_call {
+                print::line("Anything else that the call does is judged when it happens.")?;
+            }
         }
-        let mut json = json!({"decision": verdict.decision, "by": verdict.by, "action": explained.action, "reason": why.reason});
-        if let Some(rule) = &verdict.rule {
-            (json["rule"], json["file"], json["line"]) = (
-                json!(rule.text),
-                json!(rule.file.to_string_lossy()),
-                json!(rule.line),
-            );
-        }
-        if let Some(remedy) = &why.remedy {
-            json["remedy"] = json!(remedy);
-        }
-        print::json(&json)
+        all()
+            .filter_map(|one| one.placed.as_ref())
+            .for_each(|placed| warn_of_rival(placed, admin));
+        Ok(())
     }
+}
+
+fn show(explained: &Explained) -> Result<()> {
+    let (verdict, why) = (&explained.verdict, &explained.why);
+    let mut lines = vec![format!(
+        "{} by {}: {}",
+        verdict.decision, verdict.by, explained.action
+    )];
+    lines.extend(explained.placed.iter().map(meaning));
+    lines.push(format!("  {}", why.reason));
+    lines.extend(
+        why.remedy
+            .iter()
+            .map(|remedy| format!("  to allow it: {remedy}")),
+    );
+    print::line(lines.join("\n"))
+}
+
+fn as_json(explained: &Explained) -> Value {
+    let (verdict, why) = (&explained.verdict, &explained.why);
+    let mut json = json!({"decision": verdict.decision, "by": verdict.by, "action": explained.action, "reason": why.reason});
+    if let Some(rule) = &verdict.rule {
+        (json["rule"], json["file"], json["line"]) = (
+            json!(rule.text),
+            json!(rule.file.to_string_lossy()),
+            json!(rule.line),
+        );
+    }
+    if let Some(remedy) = &why.remedy {
+        json["remedy"] = json!(remedy);
+    }
+    if let Some(placed) = &explained.placed {
+        json["path"] = json!(placed.place.to_string_lossy());
+    }
+    if !explained.others.is_empty() {
+        json["others"] = explained.others.iter().map(as_json).collect();
+    }
+    json
+}
+
+fn meaning(placed: &Placed) -> String {
+    let start = if placed.from_project {
+        "a rule's path starts at the project's top"
+    } else {
+        "a call's path starts in the working folder"
+    };
+    format!("  That is {}, since {start}.", placed.place.display())
+}
+
+fn warn_of_rival(placed: &Placed, admin: Admin<'_>) {
+    let Some(rival) = &placed.rival else { return };
+    let spelling = match rival.strip_prefix(admin.project()) {
+        Ok(inside) if placed.from_project => Path::new(".").join(inside),
+        _ => rival.clone(),
+    };
+    print::note(format!(
+        "warning: {} does not exist, but {} does, and this is not about that one.\n  If you meant it, write {}",
+        placed.place.display(),
+        rival.display(),
+        spelling.display()
+    ));
 }

@@ -33,11 +33,11 @@ impl Tools {
                 parameters(tool),
                 tool.risk
             ))?;
-            tool.description
-                .lines()
-                .next()
-                .map(|summary| print::line(format!("    {summary}")))
-                .transpose()?;
+            // The first paragraph, since a line can end in the middle of a sentence.
+            let lines = tool.description.lines().map(str::trim);
+            lines
+                .take_while(|line| !line.is_empty())
+                .try_for_each(|line| print::line(format!("    {line}")))?;
         }
         Ok(())
     }

@@ -51,16 +51,12 @@ impl Admin<'_> {
         if answer == Answer::Deny {
             let _ = audit(Decision::Deny, by.as_str());
             return Err(Error::declined(format!(
-                "Blocked: the person declined\n  action: {}",
+                "Blocked: {}\n  action: {}",
+                turn.refusal(),
                 record.action
             )));
         }
-        audit(Decision::Allow, by.as_str()).map_err(|cause| {
-            Error::new(
-                ErrorKind::Denied,
-                format!("Blocked: nothing may change while the audit cannot be written: {cause}"),
-            )
-        })
+        audit(Decision::Allow, by.as_str()).map_err(Error::unaudited)
     }
 }
 

@@ -78,6 +78,8 @@ impl Desk {
             desk: self,
             approvals,
             posted: None,
+            attended: false,
+            late: false,
             _turn: self.turn.lock().await,
         }
     }
@@ -177,6 +179,10 @@ pub(crate) struct Turn<'a> {
     approvals: Option<&'a Approvals>,
     /// The id of the question that we have in the queue.
     posted: Option<String>,
+    /// A caller has been waiting ever since the question was last seen to have no answer.
+    attended: bool,
+    /// The answer was given while no caller was.
+    late: bool,
     _turn: tokio::sync::MutexGuard<'a, ()>,
 }
 
@@ -216,8 +222,10 @@ impl Turn<'_> {
         };
         if answer.is_some() {
             self.posted = None;
+            self.late = given.is_none() && !self.attended;
             return Ok(answer);
         }
+        self.attended = true;
         if question.id.is_empty() {
             question.id = new_id();
         }
@@ -230,8 +238,18 @@ impl Turn<'_> {
         self.wait_for_a_caller().await.map(|()| None)
     }
 
+    /// What to tell a caller whose answer was no. A late one refuses with no question in sight, so it says why.
+    pub(crate) fn refusal(&self) -> &'static str {
+        if self.late {
+            "the person declined this earlier, after its call had stopped waiting. That answer holds for this one attempt"
+        } else {
+            "the person declined"
+        }
+    }
+
     async fn wait_for_a_caller(&mut self) -> Result<()> {
         while self.desk.state.lock().paused {
+            self.attended = false;
             // An hour for the answer, and another for the retry.
             if timeout(2 * LIFETIME, self.desk.to_work.notified())
                 .await

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use portcullis_policy::{Access, Action, By};
 
-use super::Want;
 use super::want::Group;
+use super::{Manner, Want};
 
 /// Where an answer came from, as the audit's `by` gives it.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +29,23 @@ impl Answered {
 struct FileGrant {
     access: Access,
     beneath: bool,
+    manner: Manner,
     by: By,
     answered: Answered,
+}
+
+impl FileGrant {
+    /// `inner` is the way from the grant's path to the file's.
+    fn permits(&self, access: Access, manner: &Manner, inner: &Path) -> bool {
+        self.access >= access
+            && match &self.manner {
+                Manner::Any => true,
+                Manner::Overwrite => access < Access::Delete || *manner == Manner::Overwrite,
+                Manner::MoveTo(to) => {
+                    access == Access::Read || *manner == Manner::MoveTo(to.join(inner))
+                }
+            }
+    }
 }
 
 #[derive(Default)]
@@ -59,6 +74,11 @@ impl Grants {
                 let grant = FileGrant {
                     access: file.access,
                     beneath: want.beneath,
+                    // A standing yes was given to the whole level, and not to one question's words.
+                    manner: match answered {
+                        Answered::Person => want.manner.clone(),
+                        Answered::Remembered | Answered::Auto => Manner::Any,
+                    },
                     by,
                     answered,
                 };
@@ -102,12 +122,14 @@ impl Grants {
         };
         // A yes to a folder says nothing of a protected file in it, unless the folder was asked about as such.
         file.path.ancestors().enumerate().find_map(|(depth, path)| {
+            let grants = self.files.get(path)?;
+            let inner = file.path.strip_prefix(path).ok()?;
             let fits = |grant: &&FileGrant| {
-                grant.access >= file.access
+                grant.permits(file.access, &want.manner, inner)
                     && (grant.beneath || (depth == 0 && !want.beneath))
                     && (by == By::Mode || by == grant.by)
             };
-            Some(self.files.get(path)?.iter().find(fits)?.answered)
+            Some(grants.iter().find(fits)?.answered)
         })
     }
 

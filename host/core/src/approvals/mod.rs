@@ -11,6 +11,7 @@ mod presence;
 mod question;
 mod queue;
 mod remembered;
+mod request;
 mod want;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ pub use question::{Answer, Approver, Asking, Question};
 pub use remembered::Remembered;
 #[cfg(feature = "installs")]
 pub(crate) use remembered::Scopes;
-pub(crate) use want::Want;
+pub(crate) use want::{Manner, Want};
 
 use crate::database::Database;
 use crate::{Home, Result};

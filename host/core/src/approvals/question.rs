@@ -116,6 +116,10 @@ impl Question {
         // What only the mode asks about goes last, so that a protected file cannot hide among many others.
         let mut ordered: Vec<&Want> = wants.iter().collect();
         ordered.sort_by_key(|want| !want.beneath && want.is_routine(want.by()));
+        // A move's own end comes first among its wants, so no other needs to be compared.
+        if let Some(first) = wants.first() {
+            ordered.retain(|want| !want.is_arrival_of(first));
+        }
         let phrases: Vec<String> = ordered.iter().map(|want| want.phrase(places)).collect();
         let mut sentence = format!(
             "{} wants to {}",
@@ -169,7 +173,9 @@ impl Question {
                     want.beneath,
                     want.unconfined,
                     want.by(),
+                    &want.manner,
                     &want.detail,
+                    &want.stamp,
                 )
             })
             .collect();

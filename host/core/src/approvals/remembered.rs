@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use portcullis_policy::{Access, Action, Digest, ExecAction, Places, printable};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,9 @@ use crate::Result;
 use crate::call::Call;
 use crate::database::Stop;
 use crate::plugin::Plugin;
+
+/// How a question speaks of the command that it shows.
+const THESE_ARGUMENTS: &str = "exactly these arguments";
 
 /// A kind of action. Its JSON is the key that it is stored under, so its shape is part of the database's format.
 #[derive(Serialize)]
@@ -93,7 +97,7 @@ impl<'a> Scope<'a> {
                 places.show(program)
             ),
             Self::Command(program, hash) => format!(
-                "run {} with exactly these arguments (#{:.8})",
+                "run {} with {THESE_ARGUMENTS} (#{:.8})",
                 places.show(program),
                 hash.to_string()
             ),
@@ -116,6 +120,18 @@ fn subcommand(program: &ExecAction) -> Option<&str> {
             .bytes()
             .all(|byte| byte.is_ascii_lowercase() || byte == b'-');
     plain.then_some(word)
+}
+
+/// A list cannot show arguments that were not kept. It gives the time, at which the audit has the command.
+fn stored_text(key: &str, text: &str, now: i64) -> String {
+    match text.rsplit_once(THESE_ARGUMENTS) {
+        Some((before, hash)) if key.starts_with(r#"{"command":"#) => {
+            let time = Timestamp::from_second(now).unwrap_or_default();
+            let time = time.to_zoned(TimeZone::system()).strftime("%F at %T");
+            format!("{before}exactly the arguments that you allowed on {time}{hash}")
+        }
+        _ => text.to_owned(),
+    }
 }
 
 /// What one Remember would store.
@@ -177,7 +193,7 @@ impl Scopes {
                     self.extension,
                     self.digest.to_string(),
                     scope,
-                    text,
+                    stored_text(scope, text, now),
                     now
                 ],
             )?;

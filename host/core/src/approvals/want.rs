@@ -1,6 +1,6 @@
 //! An action that a call wants to take, and how it reads in a question.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use portcullis_policy::{Access, Action, By, Decision, ExecAction, Places, Verdict, printable};
 
@@ -11,12 +11,23 @@ pub(crate) struct Want {
     pub(crate) action: Action,
     /// The action is on a folder and everything in it.
     pub(crate) beneath: bool,
+    pub(crate) manner: Manner,
     /// A program that this kernel cannot confine, which asks in every mode.
     pub(crate) unconfined: bool,
     /// A diff, or the like, for the question to show.
     pub(crate) detail: Option<String>,
+    /// The state of the file that the diff was made from.
+    pub(crate) stamp: Option<String>,
     /// The verdict that asks, once it has been judged.
     pub(crate) verdict: Option<Verdict>,
+}
+
+/// The policy has one level for every way to lose a file. A question names the way, and a yes covers no other.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Manner {
+    Any,
+    Overwrite,
+    MoveTo(PathBuf),
 }
 
 impl From<Action> for Want {
@@ -24,14 +35,31 @@ impl From<Action> for Want {
         Self {
             action,
             beneath: false,
+            manner: Manner::Any,
             unconfined: false,
             detail: None,
+            stamp: None,
             verdict: None,
         }
     }
 }
 
 impl Want {
+    /// An action that leaves a file in place. If that needs `delete`, it is an overwrite.
+    pub(crate) fn in_place(want: impl Into<Self>) -> Self {
+        let mut want = want.into();
+        if matches!(&want.action, Action::Fs(file) if file.access == Access::Delete) {
+            want.manner = Manner::Overwrite;
+        }
+        want
+    }
+
+    /// Whether the phrase of `other` says all that there is to say of this: that something arrives there.
+    pub(super) fn is_arrival_of(&self, other: &Self) -> bool {
+        matches!((&self.action, &other.manner), (Action::Fs(file), Manner::MoveTo(to))
+            if file.path == *to && file.access == Access::Write && self.is_routine(self.by()))
+    }
+
     /// The policy's verdict, made an ask if it allows something unconfined.
     pub(crate) fn at_least(&self, mut verdict: Verdict) -> Verdict {
         if self.unconfined {
@@ -51,6 +79,11 @@ impl Want {
 
     /// Completes "files wants to …". The guest chose the names in it, so they are escaped and, if odd, quoted.
     pub(super) fn phrase(&self, places: &Places) -> String {
+        let protected = if self.by() == By::Protected {
+            " (protected)"
+        } else {
+            ""
+        };
         let phrase = match &self.action {
             Action::Fs(file) => {
                 let all = if self.beneath {
@@ -58,7 +91,18 @@ impl Want {
                 } else {
                     ""
                 };
-                format!("{} {}{all}", file.access, path_text(&file.path, places))
+                let path = path_text(&file.path, places);
+                match &self.manner {
+                    Manner::Any => format!("{} {path}{all}", file.access),
+                    Manner::Overwrite => format!("overwrite {path}{all}"),
+                    Manner::MoveTo(to) => {
+                        return printable(&format!(
+                            "move {path}{protected}{all} to {}",
+                            path_text(to, places)
+                        ))
+                        .into_owned();
+                    }
+                }
             }
             Action::Exec(program) => {
                 let caution = match (self.unconfined, program.runs_anything()) {
@@ -86,11 +130,6 @@ impl Want {
                 )
             }
             other => format!("use {}", other.text(places)),
-        };
-        let protected = if self.by() == By::Protected {
-            " (protected)"
-        } else {
-            ""
         };
         format!("{}{protected}", printable(&phrase))
     }

@@ -40,7 +40,7 @@ pub struct Record {
     pub action: String,
     /// What was decided. An `ask` is followed by the `allow` or `deny` that it led to, if it was answered.
     pub decision: Decision,
-    /// What decided: a row of the policy's order, or `answer`, `remembered` or `auto`.
+    /// What decided: a row of the policy's order, or `answer`, `remembered` or `auto`. For an undo, `person`.
     pub by: String,
     /// The rule that matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,9 +56,35 @@ pub struct Record {
     pub count: Option<u64>,
 }
 
-#[cfg(feature = "installs")]
 impl Record {
+    /// The action of the record that a call gets when it is undone.
+    pub const UNDO: &str = "undo(call)";
+
+    pub(crate) fn of_undo(
+        call: &str,
+        project: &std::path::Path,
+        extension: &str,
+        tool: &str,
+    ) -> Self {
+        Self {
+            version: FORMAT,
+            time: Timestamp::now(),
+            call: call.to_owned(),
+            project: project.to_string_lossy().into_owned(),
+            extension: extension.to_owned(),
+            tool: tool.to_owned(),
+            action: Self::UNDO.to_owned(),
+            decision: Decision::Allow,
+            by: "person".to_owned(),
+            rule: None,
+            file: None,
+            line: None,
+            count: None,
+        }
+    }
+
     /// The record of an install's question being asked.
+    #[cfg(feature = "installs")]
     pub(crate) fn of_install(
         id: String,
         question: &crate::Question,

@@ -69,7 +69,8 @@ impl Call {
             let found = self
                 .wants_for(&self.host.cwd.join(path), access, false, None)
                 .await;
-            wants.extend(found.map_err(|error| error.about(path))?);
+            let found = found.map_err(|error| error.about(path))?;
+            wants.extend(found.into_iter().map(Want::in_place));
         }
         Ok(wants)
     }

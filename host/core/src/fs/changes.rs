@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::FsError;
+use super::judge::moving;
 use super::open::open_to_read;
 use super::target::{Target, id_of, resolve};
 use crate::approvals::Want;
@@ -68,7 +69,7 @@ impl Call {
                     self.refuse(refusal.saying(why));
                 };
                 permit = self
-                    .authorize(target.action(Access::Delete))
+                    .authorize_want(Want::in_place(target.action(Access::Delete)))
                     .await
                     .inspect_err(say_why)?;
             }
@@ -140,13 +141,14 @@ impl Call {
         } else {
             (folder || target.must_be_folder).then_some(Errno::NOTDIR)
         };
-        let _change = self
-            .authorize_change(
-                target.stat.err().or(wrong_kind),
-                target,
-                self.access_to_remove(target),
-            )
+        let (doomed, access) = (
+            target.stat.err().or(wrong_kind),
+            self.access_to_remove(target),
+        );
+        let permit = self
+            .authorize_want_unless(doomed, target, target.action(access).into())
             .await?;
+        let _change = self.begin_change(&[target], access, permit).await?;
         let (parent, name) = target.place()?;
         unlinkat(
             parent,
@@ -165,19 +167,13 @@ impl Call {
         let (leaving, arriving) = (self.access_to_remove(from), self.access_to_change(to, true));
         if let Some(errno) = from.stat.err() {
             return self
-                .authorize_unless(Some(errno), from, leaving)
+                .authorize_want_unless(Some(errno), from, moving(from, leaving, to))
                 .await
                 .map(drop);
         }
-        let whole = |target: &Target, access| Want {
-            beneath: from.is_folder(),
-            ..target.action(access).into()
-        };
-        let mut wants = vec![whole(from, leaving), whole(to, arriving)];
-        self.add_wants_beneath(from, leaving, Some(to), &mut wants)
-            .await?;
+        let wants = self.wants_to_move(from, leaving, to, arriving).await?;
         self.settle(wants).await?;
-        let _left = self.authorize(from.action(leaving)).await?;
+        let _left = self.authorize_want(moving(from, leaving, to)).await?;
         let not_a_folder = (to.must_be_folder && !from.is_folder()).then_some(Errno::NOTDIR);
         let permit = self
             .authorize_unless(to.place().err().or(not_a_folder), to, arriving)
@@ -210,7 +206,7 @@ impl Call {
         let mut wants = Vec::new();
         self.add_wants_beneath(from, leaving, Some(to), &mut wants)
             .await?;
-        let answered = wants.into_iter().all(|want| self.allows(want.action));
+        let answered = wants.into_iter().all(|want| self.allows(want));
         if answered {
             Ok(())
         } else {
@@ -310,7 +306,7 @@ impl Call {
             && self.risk() > portcullis_policy::Risk::Write
         {
             let _overwrite = self
-                .authorize(resolve(path, false).action(Access::Delete))
+                .authorize_want(Want::in_place(resolve(path, false).action(Access::Delete)))
                 .await?;
         }
         Ok(file.set_len(size)?)

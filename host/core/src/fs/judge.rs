@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use portcullis_policy::{Access, Action, By, Decision, FsAction, Risk, printable};
+use portcullis_policy::{Access, Action, By, Decision, FsAction, Risk, Verdict, printable};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -11,7 +11,7 @@ use super::FsError;
 use super::open::open_to_read;
 use super::target::{Target, resolve, resolve_for_call};
 use super::tree::Tree;
-use crate::approvals::Want;
+use crate::approvals::{Manner, Want};
 use crate::call::Call;
 use crate::task::step_aside;
 use crate::{Permit, undo};
@@ -38,16 +38,8 @@ impl Call {
         // So that a permission error from the system is not put down to an earlier refusal.
         self.take_latest_refusal();
         let target = resolve_for_call(path, follow).await;
-        for folder in &target.probed {
-            let listing = Action::Fs(FsAction {
-                access: Access::Read,
-                path: folder.clone(),
-                aliases: Vec::new(),
-            });
-            let verdict = self.decide(&listing);
-            if verdict.decision == Decision::Deny && matches!(verdict.by, By::Floor | By::Rule) {
-                self.judge(&listing.into())?;
-            }
+        if let Some(listing) = closed_on_the_way(&target, |action| self.decide(action)) {
+            self.judge(&listing.into())?;
         }
         Ok(target)
     }
@@ -75,25 +67,35 @@ impl Call {
                 || self.grants.lock().lie_beneath(&target.path))
     }
 
-    /// Authorizes an operation, unless it is sure to fail for a reason that the guest may know. Nobody should be
-    /// asked about deleting a file that is not there.
+    /// Authorizes an operation that leaves the target in place, unless it is sure to fail for a reason that the guest
+    /// may know. Nobody should be asked about deleting a file that is not there.
     pub(super) async fn authorize_unless(
         &self,
         doomed: Option<Errno>,
         target: &Target,
         access: Access,
     ) -> Result<Permit, FsError> {
-        let action = target.action(access);
+        self.authorize_want_unless(doomed, target, Want::in_place(target.action(access)))
+            .await
+    }
+
+    /// The same for any operation, such as one that takes the target away.
+    pub(super) async fn authorize_want_unless(
+        &self,
+        doomed: Option<Errno>,
+        target: &Target,
+        want: Want,
+    ) -> Result<Permit, FsError> {
         match doomed {
             Some(errno)
                 if self.may_look(target)
                     && (errno == Errno::EXIST
-                        || self.decide(&action).decision != Decision::Deny) =>
+                        || self.decide(&want.action).decision != Decision::Deny) =>
             {
                 Err(errno.into())
             }
             _ => {
-                let permit = self.authorize(action).await?;
+                let permit = self.authorize_want(want).await?;
                 doomed.map_or(Ok(permit), |errno| Err(errno.into()))
             }
         }
@@ -137,14 +139,20 @@ impl Call {
         recursive: bool,
         content: Option<&str>,
     ) -> Result<Vec<Want>, FsError> {
+        let removes = access == Access::Delete && content.is_none();
         let (target, access) = self.meant_by(path, access).await?;
-        let mut want = Want::from(target.action(access));
+        let mut want = if removes {
+            target.action(access).into()
+        } else {
+            Want::in_place(target.action(access))
+        };
         want.beneath =
             recursive && (target.is_folder() || (access == Access::Write && target.stat.is_err()));
         if let Some(content) =
             content.filter(|_| self.decide(&want.action).decision == Decision::Ask)
         {
             step_aside().await;
+            want.stamp = Some(stamp(&target));
             want.detail = diff(&target, content);
         }
         self.judge(&want)?;
@@ -156,6 +164,40 @@ impl Call {
             self.add_wants_beneath(&target, access, None, &mut wants)
                 .await?;
         }
+        Ok(wants)
+    }
+
+    /// The same for a request to move what is at `from`.
+    pub(crate) async fn wants_for_move(
+        &self,
+        from: &Path,
+        to: &Path,
+    ) -> Result<Vec<Want>, FsError> {
+        let (from, leaving) = self.meant_by(from, Access::Delete).await?;
+        let (to, arriving) = self.meant_by(to, Access::Write).await?;
+        let mut wants = self.wants_to_move(&from, leaving, &to, arriving).await?;
+        wants.extend(missing_folders_above(&to));
+        Ok(wants)
+    }
+
+    /// Both ends of a move, and whatever in it asks for a reason of its own.
+    pub(super) async fn wants_to_move(
+        &self,
+        from: &Target,
+        leaving: Access,
+        to: &Target,
+        arriving: Access,
+    ) -> Result<Vec<Want>, FsError> {
+        let whole = |want| Want {
+            beneath: from.is_folder(),
+            ..want
+        };
+        let mut wants = vec![
+            whole(moving(from, leaving, to)),
+            whole(Want::in_place(to.action(arriving))),
+        ];
+        self.add_wants_beneath(from, leaving, Some(to), &mut wants)
+            .await?;
         Ok(wants)
     }
 
@@ -214,9 +256,10 @@ impl Call {
             } else {
                 access
             };
-            for (end, access) in [(folder, level)]
+            let manner = to.map_or(Manner::Any, |to| Manner::MoveTo(to.path.join(inner)));
+            for (end, access, manner) in [(folder, level, manner)]
                 .into_iter()
-                .chain(to.map(|to| (to, Access::Write)))
+                .chain(to.map(|to| (to, Access::Write, Manner::Any)))
             {
                 let aliases: Vec<PathBuf> =
                     end.aliases.iter().map(|alias| alias.join(inner)).collect();
@@ -225,7 +268,7 @@ impl Call {
                     path: end.path.join(inner),
                     aliases,
                 }));
-                want.beneath = found.is_folder();
+                (want.beneath, want.manner) = (found.is_folder(), manner);
                 let verdict = self.judge(&want)?;
                 if verdict.decision == Decision::Ask && !named.cover(&want, verdict.by) {
                     want.verdict = Some(verdict);
@@ -241,6 +284,38 @@ impl Call {
         while tree.step(None, &mut visit).await? {}
         Ok(())
     }
+}
+
+/// The end of a move that something leaves.
+pub(super) fn moving(from: &Target, access: Access, to: &Target) -> Want {
+    Want {
+        manner: Manner::MoveTo(to.path.clone()),
+        ..from.action(access).into()
+    }
+}
+
+/// The listing of a denied folder that the path looked into, by going in and out again with `..`.
+pub(super) fn closed_on_the_way(
+    target: &Target,
+    decide: impl Fn(&Action) -> Verdict,
+) -> Option<Action> {
+    let mut listings = target.probed.iter().map(|folder| {
+        Action::Fs(FsAction {
+            access: Access::Read,
+            path: folder.clone(),
+            aliases: Vec::new(),
+        })
+    });
+    listings.find(|listing| {
+        let verdict = decide(listing);
+        verdict.decision == Decision::Deny && matches!(verdict.by, By::Floor | By::Rule)
+    })
+}
+
+/// Differs once the file has been edited, replaced, made or removed.
+pub(crate) fn stamp(target: &Target) -> String {
+    let times = |stat: rustix::fs::Stat| (stat.st_size, stat.st_ctime, stat.st_ctime_nsec);
+    format!("{:?}", (target.id(), target.stat.ok().map(times)))
 }
 
 /// The folders that must be made for a file to be. The guest may not be allowed to look, so it cannot name them.

@@ -19,7 +19,9 @@ use portcullis_policy::Access;
 
 pub(crate) use errno::FsError;
 pub(crate) use handle::Handle;
+pub(crate) use judge::stamp;
 pub(crate) use open::{Opening, open_to_read};
+pub(crate) use other_names::Viewpoint;
 pub(crate) use target::{Target, resolve};
 pub(crate) use wasi::link;
 

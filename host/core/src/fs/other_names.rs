@@ -2,26 +2,27 @@
 //! so we look through the project, and the places that the floor and the rules close, once in a call.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use portcullis_policy::{Access, By, Decision};
+use portcullis_policy::{Access, Action, By, Decision, Scope};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+use super::FileId;
+use super::judge::closed_on_the_way;
 use super::target::{Target, resolve};
 use super::tree::Tree;
 use crate::call::Call;
 use crate::task::step_aside;
 
-/// For each device, the paths on it by inode.
-pub(super) type Names = HashMap<u64, HashMap<u64, Vec<PathBuf>>>;
+/// The paths on one device, by inode.
+type OnDevice = HashMap<u64, Vec<PathBuf>>;
+pub(super) type Names = HashMap<u64, OnDevice>;
 
 impl Call {
     /// Adds the file's other names to those that it is judged by.
     pub(super) async fn add_other_names(&self, target: &mut Target, access: Access) {
-        let linked = target.kind() == Some(FileType::RegularFile)
-            && target.stat.is_ok_and(|stat| stat.st_nlink > 1);
-        let Some((device, inode)) = target.id().filter(|_| linked) else {
+        let Some((device, _)) = linked_id(target) else {
             return;
         };
         let is_known = self
@@ -32,7 +33,13 @@ impl Call {
             .is_some_and(|names| names.contains_key(&device));
         if !is_known {
             step_aside().await;
-            let found = self.names_on(device, access).await;
+            let governed = self.governed.lock().clone();
+            let viewpoint = Viewpoint {
+                scope: &governed.scope,
+                tool: Some(self.tool),
+                project: self.project(),
+            };
+            let found = viewpoint.names_on(device, access).await;
             self.files
                 .lock()
                 .names
@@ -41,20 +48,50 @@ impl Call {
                 .insert(device, found);
         }
         let files = self.files.lock();
-        let names = files
-            .names
-            .get(&access)
-            .and_then(|names| names.get(&device)?.get(&inode));
-        let others = names.into_iter().flatten().filter(|name| {
-            **name != target.path && resolve(name, false).id() == Some((device, inode))
-        });
-        target.aliases.extend(others.cloned().collect::<Vec<_>>());
+        if let Some(names) = files.names.get(&access).and_then(|all| all.get(&device)) {
+            add_from(names, target);
+        }
+    }
+}
+
+fn linked_id(target: &Target) -> Option<FileId> {
+    let linked = target.kind() == Some(FileType::RegularFile)
+        && target.stat.is_ok_and(|stat| stat.st_nlink > 1);
+    target.id().filter(|_| linked)
+}
+
+fn add_from(names: &OnDevice, target: &mut Target) {
+    let id = target.id();
+    let found = id.and_then(|(_, inode)| names.get(&inode));
+    let others = found
+        .into_iter()
+        .flatten()
+        .filter(|name| **name != target.path && resolve(name, false).id() == id);
+    target.aliases.extend(others.cloned());
+}
+
+/// Who would use a file, and where. It needs no call, so `explain` can have one too.
+pub(crate) struct Viewpoint<'a> {
+    pub(crate) scope: &'a Scope,
+    pub(crate) tool: Option<usize>,
+    pub(crate) project: &'a Path,
+}
+
+impl Viewpoint<'_> {
+    /// The action that the gate would judge for an operation on an absolute path.
+    pub(crate) async fn action(&self, path: &Path, access: Access) -> Action {
+        let mut target = resolve(path, access != Access::Delete);
+        if let Some((device, _)) = linked_id(&target) {
+            add_from(&self.names_on(device, access).await, &mut target);
+        }
+        closed_on_the_way(&target, |action| self.scope.decide(self.tool, action))
+            .unwrap_or_else(|| target.action(access))
     }
 
-    async fn names_on(&self, device: u64, access: Access) -> HashMap<u64, Vec<PathBuf>> {
-        let anchors = self.governed.lock().scope.closed_anchors();
+    async fn names_on(&self, device: u64, access: Access) -> OnDevice {
+        let anchors = self.scope.closed_anchors();
         let is_closed = |anchor: &Target| {
-            let verdict = self.decide(&anchor.action(access));
+            let verdict = self.scope.decide(self.tool, &anchor.action(access));
             verdict.decision != Decision::Allow
                 && matches!(verdict.by, By::Floor | By::Rule | By::Protected)
         };
@@ -63,11 +100,11 @@ impl Call {
             .map(|anchor| resolve(anchor, true))
             .filter(is_closed)
             .collect();
-        starts.push(resolve(self.project(), true));
+        starts.push(resolve(self.project, true));
         starts.sort_by(|a, b| a.path.cmp(&b.path));
         starts.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
 
-        let mut names: HashMap<u64, Vec<PathBuf>> = HashMap::new();
+        let mut names = OnDevice::new();
         for start in starts {
             match start.id() {
                 Some((on, _)) if on == device && start.is_folder() => {

@@ -1,11 +1,9 @@
 //! `portcullis:host`: its bindings, and the `policy` and `log` interfaces.
 
-use portcullis_policy::{Access, Action, NetAction};
+use portcullis_policy::Access;
 use wasmtime::component::{HasSelf, Linker};
 
 use super::Guest;
-use crate::approvals::Want;
-use crate::call::Call;
 use crate::wit::{log, policy, state, types};
 use crate::{Error, ErrorKind, Notice, Result};
 
@@ -41,32 +39,6 @@ impl From<policy::Access> for Access {
     }
 }
 
-impl Call {
-    async fn wants_of(&self, action: policy::Action) -> Result<Vec<Want>> {
-        match action {
-            policy::Action::Fs(policy::File {
-                access,
-                path,
-                recursive,
-                content,
-            }) => {
-                let absolute = self.host.cwd.join(&path);
-                let wants = self
-                    .wants_for(&absolute, access.into(), recursive, content.as_deref())
-                    .await;
-                wants.map_err(|error| error.about(&path))
-            }
-            policy::Action::Exec(program) => Ok(vec![self.want_to_run(&program)?]),
-            policy::Action::Net(request) => Ok(vec![
-                Action::Net(
-                    NetAction::request(&request.method, &request.url).map_err(Error::failed)?,
-                )
-                .into(),
-            ]),
-        }
-    }
-}
-
 impl types::Host for Guest {}
 
 impl policy::Host for Guest {
@@ -76,11 +48,7 @@ impl policy::Host for Guest {
                 "one request can hold at most {MAX_ACTIONS} actions"
             )));
         }
-        let mut wants = Vec::new();
-        for action in actions {
-            wants.extend(self.call.wants_of(action).await?);
-        }
-        Ok(self.call.settle(wants).await?)
+        Ok(self.call.request(actions).await?)
     }
 
     async fn allowed(&mut self, actions: Vec<policy::Action>) -> Vec<bool> {
@@ -93,10 +61,10 @@ impl policy::Host for Guest {
                         .allows_file(&self.call.host.cwd.join(&file.path), file.access.into())
                         .await
                 }
-                other => self.call.wants_of(other).await.is_ok_and(|wants| {
+                other => self.call.wants_of(&other).await.is_ok_and(|wants| {
                     wants
                         .into_iter()
-                        .all(|want| !want.unconfined && self.call.allows(want.action))
+                        .all(|want| !want.unconfined && self.call.allows(want))
                 }),
             });
         }

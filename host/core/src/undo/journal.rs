@@ -59,6 +59,7 @@ impl Journal {
         let header = Header {
             version: FORMAT,
             time: Timestamp::now(),
+            extension: call.plugin().name().to_string(),
             tool: call.tool_name.clone(),
             project: call.project().to_owned(),
         };

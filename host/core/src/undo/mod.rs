@@ -31,6 +31,8 @@ const MAX_CALL_BYTES: u64 = 512 << 20;
 struct Header {
     version: u32,
     time: Timestamp,
+    #[serde(default)]
+    extension: String,
     tool: String,
     project: PathBuf,
 }

@@ -12,10 +12,10 @@ use super::shelf::{self, project_key};
 use super::{Entry, FORMAT, Header, JOURNAL, State};
 use crate::fs::resolve;
 use crate::home::read_stored;
-use crate::{Error, ErrorKind, Home, Result};
+use crate::{AuditSink, Error, ErrorKind, Home, Record, Result};
 
 /// The calls whose changes are kept in a home.
-pub struct Undo<'a>(pub(crate) &'a Home);
+pub struct Undo<'a>(pub(crate) &'a Home, pub(crate) Option<&'a dyn AuditSink>);
 
 /// What an undo did.
 #[derive(Debug)]
@@ -80,6 +80,15 @@ impl Undo<'_> {
         };
         if let Some(Entry::Left(left)) = &left {
             revert.refuse_later_edits(left, &entries)?;
+        }
+        if let Some((audit, header)) = self.1.zip(header.as_ref()) {
+            let record = Record::of_undo(
+                &shelved.call,
+                &header.project,
+                &header.extension,
+                &header.tool,
+            );
+            audit.record(&[record]).map_err(Error::unaudited)?;
         }
         for (index, entry) in entries.iter().enumerate().rev() {
             cut_after(index + 1)?;

@@ -42,6 +42,10 @@ impl CommandPattern {
         })
     }
 
+    pub fn path(&self) -> Option<&PathPattern> {
+        self.path.as_ref()
+    }
+
     /// Word for word. The first part is a bare name, or a whole path as one segment.
     pub fn strict(&self, bases: Bases) -> Option<Vec<Part>> {
         let program = match &self.path {

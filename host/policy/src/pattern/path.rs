@@ -56,6 +56,15 @@ impl PathPattern {
         self.parts.iter().all(|part| part.literal().is_some())
     }
 
+    /// Its `text` as a pattern from the project's top, if that is where it starts.
+    pub fn in_project(&self, text: &str, generous: bool) -> Option<String> {
+        match self.start {
+            Start::Root | Start::Home => None,
+            Start::Name if generous => Some(format!("**/{text}")),
+            Start::Name | Start::Project => Some(text.to_owned()),
+        }
+    }
+
     /// Fixes it to real folders. It is `None` for an allow whose folder does not exist.
     pub fn anchor(&self, bases: Bases, generous: bool) -> Option<Anchored> {
         let root = Path::new("/");

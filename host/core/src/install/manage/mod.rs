@@ -24,6 +24,7 @@ pub(super) use consent::InstallPermit;
 pub use inventory::{InspectedTool, Inspection, Listed};
 pub use review::NewReview;
 pub use steps::Outcome;
+pub use wording::need_in_words;
 
 use crate::admin::Admin;
 use crate::host::Shared;

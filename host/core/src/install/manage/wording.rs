@@ -229,10 +229,11 @@ fn quoted(text: &str) -> String {
 }
 
 fn need_line(need: &Rule) -> String {
-    format!("{}  ({need})", in_words(need))
+    format!("{}  ({need})", need_in_words(need))
 }
 
-fn in_words(need: &Rule) -> String {
+/// What a need lets an extension do, such as "start any program". It is not escaped.
+pub fn need_in_words(need: &Rule) -> String {
     let text = need.as_str();
     let (capability, inside) = text
         .strip_suffix(')')
