@@ -239,7 +239,7 @@ fn long_lists_are_sent_a_screenful_at_a_time_and_searched_whole() {
     let rows = |view: &str, query: &str| {
         page.live(&format!("view={view}&{query}"))
             .line_with(&format!(r#""panel":"{view}""#))
-            .matches("row line")
+            .matches(if view == "audit" { "<time" } else { "row line" })
             .count()
     };
     assert_eq!(
@@ -268,7 +268,7 @@ fn long_lists_are_sent_a_screenful_at_a_time_and_searched_whole() {
     audit
         .write_all((record(1) + &record(77777)).as_bytes())
         .unwrap();
-    assert_eq!(live.line_with("77777").matches("row line").count(), 1);
+    assert_eq!(live.line_with("77777").matches("<time").count(), 1);
 }
 
 #[test]
@@ -527,7 +527,7 @@ fn the_audit_is_filtered_and_undone_and_every_view_fits_a_narrow_dark_screen() {
         .click("[data-key=u]")
         .click("#confirm-verb")
         .shows("restored")
-        .until("!$('[data-key=u]')");
+        .until("!$('[data-key=u]') && $('.undone')");
     assert_eq!(world.read(&long), "before");
 
     let call = deleting(&world, &long);
@@ -571,4 +571,73 @@ fn the_page_says_when_the_server_has_gone_and_when_its_link_is_old() {
     let again = Listening::start(&mut world.command(&["ui", "--port", &port]));
     browser.shows("no token for this run").go(&again.url);
     browser.until("document.title === 'Portcullis' && !$('main').inert");
+}
+
+#[test]
+fn an_undone_call_is_marked_whatever_the_filter() {
+    let world = World::new();
+    let page = Page::start(&world);
+    for path in ["kept.txt", "gone.txt"] {
+        let arguments = json!({"path": path, "content": ""});
+        world.call("files_create", arguments).ok();
+    }
+    let mut open = page.live("view=audit&text=.txt");
+    open.line_with("gone.txt");
+    world.run(&["undo"]).ok();
+    open.line_with("tag undone");
+    drop(open);
+    for filter in ["", "text=.txt", "tool=files"] {
+        let mut live = page.live(&format!("view=audit&{filter}"));
+        let panel = live.line_with("gone.txt");
+        let counts = ["row line", "tag undone", "/undo"].map(|part| panel.matches(part).count());
+        assert_eq!(counts, [2, 1, 1], "{filter}");
+    }
+}
+
+#[test]
+fn escape_keeps_a_filter_and_tab_goes_through_a_dialog_as_it_looks() {
+    let Some((world, _page, browser)) = open() else {
+        return;
+    };
+    world
+        .call("files_create", json!({"path": "a.txt", "content": ""}))
+        .ok();
+    browser
+        .shows("Auto-approval is off")
+        .keys("a")
+        .until("$('#auto-dialog [data-closes]').getBoundingClientRect().left < $('#auto-dialog .primary').getBoundingClientRect().left")
+        .eval("$('#auto-dialog [name=count]').focus()");
+    browser
+        .keys(&format!("{TAB}{ENTER}"))
+        .until("!$('dialog[open]') && $('#auto-open')");
+
+    browser
+        .keys("4")
+        .shows("files_create(a.txt)")
+        .keys(&format!("/write{ESCAPE}"))
+        .until("document.querySelectorAll('.record').length === 1 && document.activeElement === document.body");
+    let filter = browser.eval("$('[data-view=audit] [type=search]').value");
+    assert_eq!(filter, "write");
+
+    browser
+        .keys("ju")
+        .shows("Undo this call")
+        .keys(&format!("{TAB}{ENTER}"))
+        .until("$('.undone') && $('#toast.shown')");
+    assert!(!world.exists("a.txt"));
+    let toast_followed = browser
+        .keys("3")
+        .shows("files anywhere")
+        .eval("Boolean($('#toast.shown'))");
+    assert_eq!(toast_followed, false);
+}
+
+#[test]
+fn a_warning_is_not_shown_as_an_error_and_its_code_stays_text() {
+    let world = World::new();
+    world.settings("rules: {deny: ['exec(<b> | a)']}");
+    let page = Page::start(&world);
+    let panel = page.live("view=extensions").line_with("problem warning");
+    assert_has(&panel, "<code>|</code>");
+    assert_lacks(&panel, "<b>");
 }

@@ -28,7 +28,11 @@ addEventListener("keydown", (event) => {
   // A held Enter would press whatever comes under it next.
   if (event.repeat && key === "enter") return event.preventDefault();
   if (document.querySelector("dialog[open]")) return;
-  if (key === "escape") return target.blur();
+  if (key === "escape") {
+    // The browser would empty a search field.
+    event.preventDefault();
+    return target.blur();
+  }
   if (target.matches("select, input:not([type=checkbox])")) return;
 
   const row = target.closest(".row");

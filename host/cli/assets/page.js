@@ -26,6 +26,7 @@ function route() {
     history.replaceState(null, "", "#questions");
   }
   const open = views.find((view) => `#${view.dataset.view}` === location.hash) ?? views[0];
+  find("#toast", HTMLOutputElement).classList.remove("shown");
   rearrange(() => {
     for (const view of views) view.hidden = view !== open;
     scrollTo(0, 0);
@@ -185,13 +186,14 @@ async function send(form, button) {
 
 addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
-  if (!(form instanceof HTMLFormElement) || form.method === "dialog" || submitter?.hasAttribute("formmethod")) return;
+  if (!(form instanceof HTMLFormElement) || form.method === "dialog") return;
   event.preventDefault();
   if (submitter) void send(form, submitter);
 });
 
 addEventListener("click", ({ target }) => {
-  const { opens, rows } = (target instanceof Element && target.closest("button")?.dataset) || {};
+  const { opens, closes, rows } = (target instanceof Element && target.closest("button")?.dataset) || {};
+  if (closes !== undefined) find("dialog[open]", HTMLDialogElement).close();
   if (rows) void follow(rows);
   if (opens) {
     // What was picked last time must be picked again.

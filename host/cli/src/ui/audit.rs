@@ -1,13 +1,14 @@
 //! The audit panel. It searches back once, and from then on reads only what is added.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use askama::Template;
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use portcullis::admin::{Admin, AuditFilter, AuditReader};
-use portcullis::policy::{Decision, printable};
+use portcullis::policy::printable;
 use portcullis::{Record, Result};
 
 use super::live::Showing;
@@ -23,12 +24,18 @@ pub struct Audit {
     /// Newest first, and one more than is shown if there are more.
     records: VecDeque<Record>,
     undoable: HashSet<String>,
+    /// Follows the undos, which the filter may leave out.
+    undos: Option<AuditReader>,
+    undone: HashSet<String>,
 }
 
+/// The records in view of one call on one day. A call is undone whole, so it has one button.
 struct Row<'a> {
     id: String,
-    record: &'a Record,
+    newest: &'a Record,
+    records: Vec<&'a Record>,
     undo: bool,
+    undone: bool,
     /// The day, on the first row of each.
     day: Option<String>,
 }
@@ -48,12 +55,15 @@ impl Audit {
             added: None,
             records: VecDeque::new(),
             undoable: HashSet::new(),
+            undos: None,
+            undone: HashSet::new(),
         }
     }
 
     pub fn render(&mut self, admin: Admin<'_>) -> Result<Option<String>> {
         let undoable = admin.undo().calls();
-        if !self.read(admin)? && undoable == self.undoable {
+        let changes = [self.read(admin)?, self.read_undos(admin)?];
+        if !changes.contains(&true) && undoable == self.undoable {
             return Ok(None);
         }
         self.undoable = undoable;
@@ -103,47 +113,61 @@ impl Audit {
         Ok(changed)
     }
 
-    fn rows(&self) -> Vec<Row<'_>> {
-        let (mut rows, mut ids, mut last_day) = (Vec::new(), HashSet::new(), String::new());
-        for record in self.records.iter().take(self.showing.rows()) {
-            let (id, day) = (
-                id_of(&format!("{record:?}")),
-                local(&record.time, "%A %-d %B %Y"),
-            );
-            if ids.insert(id.clone()) {
-                let is_new_day = std::mem::replace(&mut last_day, day.clone()) != day;
-                rows.push(Row {
-                    id,
-                    record,
-                    undo: false,
-                    day: is_new_day.then_some(day),
-                });
+    /// Returns whether a call has been found to be undone.
+    fn read_undos(&mut self, admin: Admin<'_>) -> Result<bool> {
+        let filter = AuditFilter {
+            text: Some(Record::UNDO.to_owned()),
+            ..AuditFilter::default()
+        };
+        let mut found = Vec::new();
+        let mut undos = match self.undos.take() {
+            Some(undos) => undos,
+            None => {
+                let undos = AuditReader::from_now(admin.home, filter.clone())?;
+                // An undo follows its call and names its tool, so only these filters can hide it.
+                let hidden = !self.showing.text.is_empty() || self.showing.decision.is_some();
+                if let Some(oldest) = self.records.back().filter(|_| hidden) {
+                    let _one_at_a_time = SEARCHING.lock();
+                    let since = Some(oldest.time);
+                    found = AuditFilter { since, ..filter }.newest(admin.home, usize::MAX)?;
+                }
+                undos
             }
+        };
+        for record in &mut undos {
+            found.push(record?);
         }
-        // A call is undone whole, so it gets one button: beside a change, if one is in view.
-        let mut buttons = HashMap::new();
-        for (index, row) in rows
-            .iter()
-            .enumerate()
-            .filter(|(_, row)| self.undoable.contains(&row.record.call))
-        {
-            let button = buttons.entry(&row.record.call).or_insert(index);
-            if is_change(row.record) && !is_change(rows[*button].record) {
-                *button = index;
-            }
-        }
-        buttons
-            .into_values()
-            .for_each(|index| rows[index].undo = true);
-        rows
+        self.undos = Some(undos);
+        let before = self.undone.len();
+        let all = found.iter().chain(&self.records);
+        let undone = all.filter(|record| record.action == Record::UNDO);
+        self.undone.extend(undone.map(|record| record.call.clone()));
+        Ok(self.undone.len() > before)
     }
-}
 
-fn is_change(record: &Record) -> bool {
-    record.decision == Decision::Allow
-        && ["fs(write:", "fs(delete:"]
-            .iter()
-            .any(|change| record.action.starts_with(change))
+    fn rows(&self) -> Vec<Row<'_>> {
+        let (mut rows, mut seen, mut last_day) = (IndexMap::new(), HashSet::new(), String::new());
+        let records = self.records.iter().take(self.showing.rows());
+        for record in records.filter(|record| seen.insert(format!("{record:?}"))) {
+            let day = local(&record.time, "%A %-d %B %Y");
+            let id = id_of(&format!("{day} {}", record.call));
+            let row = rows.entry(id.clone()).or_insert_with(|| {
+                let undo = self.undoable.contains(&record.call);
+                let is_new_day = std::mem::replace(&mut last_day, day.clone()) != day;
+                Row {
+                    id,
+                    newest: record,
+                    records: Vec::new(),
+                    undo,
+                    // An undo that failed half way is in the audit, and can be tried again.
+                    undone: !undo && self.undone.contains(&record.call),
+                    day: is_new_day.then_some(day),
+                }
+            });
+            row.records.push(record);
+        }
+        rows.into_values().collect()
+    }
 }
 
 /// What decided, with the rule and its place where there is one.

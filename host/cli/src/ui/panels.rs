@@ -5,8 +5,8 @@ use std::path::Path;
 use askama::Template;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use portcullis::admin::{Admin, AutoKind, AutoWindow, ExtensionSummary, Remembered};
-use portcullis::policy::{Digest, Finding, Mode, printable};
+use portcullis::admin::{Admin, AutoKind, AutoWindow, ExtensionSummary, Remembered, need_in_words};
+use portcullis::policy::{Digest, Finding, Mode, Rule, printable};
 use portcullis::{Error, Question, Result};
 
 use super::live::Showing;
@@ -53,11 +53,28 @@ pub fn runs(detail: &str) -> Vec<(&'static str, String)> {
         .collect()
 }
 
+/// A message in parts, each marked if it stood between backticks.
+fn prose(message: &str) -> Vec<(bool, &str)> {
+    let parts: Vec<&str> = message.split('`').collect();
+    if parts.len().is_multiple_of(2) {
+        return vec![(false, message)];
+    }
+    [false, true].into_iter().cycle().zip(parts).collect()
+}
+
+fn reach_in_words(rule: &Rule) -> String {
+    if rule.is_capability() {
+        printable(&need_in_words(rule)).into_owned()
+    } else {
+        String::new()
+    }
+}
+
 pub fn problem(error: &Error) -> Result<String> {
     #[derive(Template)]
     #[template(
         ext = "html",
-        source = r#"<p id="problem" class="problem" role="alert">{{ text }}</p>"#
+        source = r#"<p id="problem" class="problem" role="alert">{% include "prose.html" %}</p>"#
     )]
     struct Panel {
         text: String,
@@ -162,21 +179,22 @@ pub fn extensions(admin: Admin<'_>) -> Result<String> {
         project: String,
         extensions: Vec<ExtensionSummary>,
         problems: Vec<String>,
+        warnings: Vec<String>,
     }
     let current = admin.current()?;
-    let findings = current
+    let warnings = current
         .findings()
         .into_iter()
-        .map(|Finding { problem, fix, .. }| format!("{problem}\n{fix}"));
+        .map(|Finding { problem, fix, .. }| visible(&format!("{problem}\n{fix}")))
+        .collect();
     let problems = current
         .problems()
-        .map(Error::to_string)
-        .chain(findings)
-        .map(|text| visible(&text))
+        .map(|problem| visible(&problem.to_string()))
         .collect();
     html(Panel {
         project: project_name(&admin.project().to_string_lossy()),
         extensions: current.extensions(),
         problems,
+        warnings,
     })
 }
