@@ -37,6 +37,22 @@ fn a_file_is_explained_by_all_the_names_that_the_gate_sees() {
 }
 
 #[test]
+fn deleting_a_folder_is_explained_by_what_is_in_it() {
+    let world = World::new();
+    world
+        .settings("rules: {deny: ['fs(*.pem)']}")
+        .write("d/z/key.pem", "SECRET")
+        .link("link", "d");
+    let said = explain(&world, "files", "files_delete(d)");
+    assert_eq!(
+        [&said["decision"], &said["action"]],
+        ["deny", "fs(delete:./d/z/key.pem)"]
+    );
+    let said = explain(&world, "files", "files_delete(link)");
+    assert_eq!(said["decision"], "ask");
+}
+
+#[test]
 fn a_call_is_explained_with_the_effect_that_its_argument_names() {
     let world = World::new();
     world

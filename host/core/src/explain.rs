@@ -135,8 +135,17 @@ impl Current {
                     project,
                 };
                 let absolute = absolute(&path, start, places);
-                // The search for a file's other names pauses only to share a runtime's thread.
-                let action = tokio::task::unconstrained(viewpoint.action(&absolute, access))
+                let foresee = async {
+                    let action = viewpoint.action(&absolute, access).await;
+                    let takes_all = of_call && access == Access::Delete;
+                    if takes_all && scope.decide(tool, &action).decision != Decision::Deny {
+                        viewpoint.denied_beneath(&absolute).await.unwrap_or(action)
+                    } else {
+                        action
+                    }
+                };
+                // A walk pauses only to share a runtime's thread.
+                let action = tokio::task::unconstrained(foresee)
                     .now_or_never()
                     .ok_or_else(|| Error::failed(format!("cannot look at {path}")))?;
                 (action, Placed::of(&path, !of_call, places))

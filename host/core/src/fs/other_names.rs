@@ -88,6 +88,23 @@ impl Viewpoint<'_> {
             .unwrap_or_else(|| target.action(access))
     }
 
+    /// The first thing in a folder that may not be deleted, which refuses removing or moving the whole.
+    pub(crate) async fn denied_beneath(&self, folder: &Path) -> Option<Action> {
+        let (mut tree, mut denied) = (Tree::beneath(&resolve(folder, false).path), None);
+        loop {
+            let visit = |entry: super::tree::Entry<'_>| {
+                let action = entry.target().action(Access::Delete);
+                if self.scope.decide(self.tool, &action).decision == Decision::Deny {
+                    denied.get_or_insert(action);
+                }
+                Ok::<_, Errno>(())
+            };
+            if tree.step(None, visit).await != Ok(true) || denied.is_some() {
+                return denied;
+            }
+        }
+    }
+
     async fn names_on(&self, device: u64, access: Access) -> OnDevice {
         let anchors = self.scope.closed_anchors();
         let is_closed = |anchor: &Target| {
