@@ -389,7 +389,9 @@ fn changed_files_are_caught_before_a_start_and_an_install_mends_them() {
         world
             .look()
             .fails(6, "not the ones that were installed as notes");
-        world.run(&["verify"]).fails(6, "portcullis install notes");
+        world
+            .run(&["verify"])
+            .fails(6, "portcullis install notes@1.0.0");
         assert_eq!(world.run(&["doctor"]).code, Some(6));
         world.run(&["call", "files_read", "path=a.txt"]).ok();
         // Mending is no way to get new words approved.

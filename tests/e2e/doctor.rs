@@ -148,7 +148,7 @@ fn a_changed_file_in_the_store_is_found_even_with_broken_settings() {
     let digest = portcullis::policy::Digest::of(&fs::read(guest("echo")).unwrap());
     world.write(&format!("~/.portcullis/store/{digest}"), "changed");
     let found = troubles(&world, 6);
-    assert_has(&found[0], "FIX Run `portcullis install echo`");
+    assert_has(&found[0], "FIX Run `portcullis install echo@");
     assert_eq!(found.len(), 1, "{found:#?}");
     world.settings("rules: [");
     assert_has(&troubles(&world, 2).join("\n"), "fault store");

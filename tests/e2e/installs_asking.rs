@@ -86,8 +86,8 @@ fn every_way_to_install_asks_under_every_mode_rule_and_flag() {
     );
     assert_eq!(
         world.questions().len(),
-        3,
-        "one for each of other, git and hello"
+        5,
+        "one for git, and for other and hello one without their allows and one with"
     );
     assert_eq!(count(&world), 1);
 }

@@ -200,3 +200,65 @@ fn no_tool_can_change_a_list_that_lies_in_the_project() {
     );
     assert_has(&world.run(&["permissions", "list"]).ok(), "team.yaml");
 }
+
+#[test]
+fn verify_and_doctor_report_the_lists_that_would_stop_an_install() {
+    let (world, hello) = with_hello();
+    let doctor = |code, part| {
+        let ran = world.run(&["doctor"]);
+        assert_eq!(ran.code, Some(code), "{ran:#?}");
+        assert_has(&ran.stdout, part);
+    };
+    let twins = [&hello[..], b"other"].map(|bytes| entry("hello", "1.4.0", "x.wasm", bytes));
+    world.write("~/team/list.yaml", list(2, &twins, &[]));
+    world
+        .run(&["verify"])
+        .fails(0, "warning: hello 1.4.0 would mean two different files");
+    doctor(0, "two different files");
+
+    std::fs::remove_file(world.path("~/team/list.yaml")).unwrap();
+    world.run(&["verify"]).fails(0, "list.yaml does not exist");
+    world
+        .run(&["install", "git"])
+        .fails(2, "might revoke or contradict");
+    doctor(2, "list.yaml does not exist");
+
+    world.settings("reviewed_lists: [{source: 'https://mock.test/list.yaml', key: nonsense}]");
+    doctor(2, "not a minisign public key");
+}
+
+#[test]
+fn a_file_takes_the_name_of_another_lists_entry_only_when_that_is_meant() {
+    let world = World::new();
+    world
+        .write("git.wasm", counting(1, &["count"]))
+        .run(&["review", "add", "git.wasm"])
+        .fails(2, "would take the name git");
+    assert!(!world.exists("~/.portcullis/reviewed.yaml"));
+    let apart = world.run(&["review", "add", "git.wasm", "--name", "mine"]);
+    assert_eq!(apart.stderr, "");
+    assert_has(&apart.ok(), "mine@0.0.0");
+    world
+        .run(&["review", "add", "git.wasm", "--name", "git"])
+        .fails(0, "take the highest version on any list");
+}
+
+#[test]
+fn the_digits_that_list_shows_revoke_and_an_edit_undoes_it() {
+    let (world, hello) = with_hello();
+    let digest = sha256(&hello);
+    world.approve(&digest).run(&["install", "hello"]).ok();
+    for unclear in ["", &digest[..11], "000000000000"] {
+        world
+            .run(&["review", "revoke", unclear])
+            .fails(2, "the first 12");
+    }
+    let said = world.run(&["review", "revoke", &digest[..12]]).ok();
+    assert_has(&said, &digest);
+    assert_has(&said, "reviewed.yaml");
+    for command in [&["call", "hello_count"][..], &["verify"], &["doctor"]] {
+        assert_eq!(world.run(command).code, Some(4), "{command:?}");
+    }
+    world.write("~/.portcullis/reviewed.yaml", list(2, &[], &[]));
+    world.run(&["call", "hello_count"]).ok();
+}

@@ -459,3 +459,36 @@ async fn a_private_registry_takes_dockers_login_and_our_authorities() {
     );
     review().ok();
 }
+
+#[tokio::test]
+async fn a_missing_credential_helper_is_named_and_an_open_registry_still_serves() {
+    let world = World::new();
+    let Some(registry) = Registry::start(&world, "", "") else {
+        return;
+    };
+    registry
+        .push("1", "application/wasm", &counting(1, &["count"]))
+        .await;
+    for config in [
+        json!({"credsStore": "nothere"}),
+        json!({"credsStore": "other", "credHelpers": {&registry.address: "nothere"}}),
+    ] {
+        let warning = world
+            .write("~/.docker/config.json", config.to_string())
+            .run(&["review", "add", &registry.source("1")])
+            .fails(0, "warning: cannot run docker-credential-nothere");
+        assert_has(&warning, ".docker/config.json");
+    }
+}
+
+#[test]
+fn an_unsigned_list_blocks_the_others_and_says_why() {
+    let site = Site::new();
+    site.put("/team/list.yaml", list(1, &[], &[]));
+    let world = site.trusted_by(&Key::new(1).public());
+    world.write("hello.wasm", counting(1, &["count"]));
+    for command in [&["review", "add", "hello.wasm"][..], &["install", "git"]] {
+        world.run(command).fails(6, "might revoke or contradict");
+    }
+    assert!(world.questions().is_empty() && !world.exists("~/.portcullis/reviewed.yaml"));
+}

@@ -23,7 +23,9 @@ fn a_file_swapped_in_the_store_never_runs_and_an_install_mends_it() {
             .fails(6, &sha256(&hello)),
         &sha256(&swapped),
     );
-    world.run(&["verify"]).fails(6, &sha256(&swapped));
+    let mend = "`portcullis install hello@0.0.0`";
+    assert_has(&world.run(&["verify"]).fails(6, &sha256(&swapped)), mend);
+    assert_has(&world.run(&["doctor"]).stdout, &format!("fix: Run {mend}"));
     // The server has the tool listed already, and finds out when it compiles.
     std::fs::remove_dir_all(world.state.join("compiled")).unwrap();
     assert_has(&client.call("hello_count", json!({})), &sha256(&swapped));

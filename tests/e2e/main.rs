@@ -19,6 +19,7 @@ mod http;
 mod installs;
 mod installs_asking;
 mod installs_components;
+mod installs_grants;
 mod installs_lists;
 mod installs_pins;
 mod installs_remote;

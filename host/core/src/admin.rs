@@ -17,8 +17,8 @@ pub use crate::explain::{Explained, Placed};
 pub use crate::home::replace_file;
 #[cfg(feature = "installs")]
 pub use crate::install::manage::{
-    InspectedTool, Inspection, Installs, Listed, NewApi, NewReview, Outcome, Reviewed, Wanted,
-    need_in_words,
+    Grants, InspectedTool, Inspection, Installs, Listed, NewApi, NewReview, Outcome, Reviewed,
+    Wanted, need_in_words,
 };
 pub use crate::settings_files::{OverlayFile, SettingsEditor};
 use crate::snapshot::Snapshot;

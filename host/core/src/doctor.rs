@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::admin::{Admin, Current};
 use crate::confine::Kernel;
+use crate::install::Store;
 use crate::watched::Watched;
 use crate::{Error, ErrorKind};
 
@@ -140,6 +141,20 @@ impl Admin<'_> {
                 "Correct the file or remove the entry. Until then, https fails",
             );
         }
+        let lists = self.installs().check_lists();
+        let (unusable, disagreements) = lists.unwrap_or_else(|error| (vec![error], Vec::new()));
+        for error in unusable {
+            topic.fault(
+                error,
+                "Correct that. Until then, nothing can be reviewed or installed",
+            );
+        }
+        for error in disagreements {
+            topic.warn(
+                error,
+                "Correct one of the entries. Until then, that version cannot be installed",
+            );
+        }
         for secret in policy.secrets() {
             if let Err(problem) = crate::net::read_secret(&secret) {
                 let found = format!("the secret for {} cannot be used: {problem}", secret.host);
@@ -213,12 +228,17 @@ impl Admin<'_> {
             }
         }
         for (name, problem) in problems {
-            let fix =
-                format!("Run `portcullis install {name}`, or else `portcullis remove {name}`");
-            problem
-                .err()
-                .into_iter()
-                .for_each(|problem| topic.fault(problem, &fix));
+            let Err(problem) = problem else { continue };
+            let mend = match problem.kind() {
+                ErrorKind::Denied => format!("portcullis update {name}"),
+                _ => Store(self.home).mending(&name),
+            };
+            // The exit code is the one that a call and `verify` give.
+            topic.kind = problem.kind();
+            topic.fault(
+                problem,
+                format!("Run `{mend}`, or else `portcullis remove {name}`"),
+            );
         }
         for governed in current
             .iter()

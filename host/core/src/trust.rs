@@ -35,6 +35,11 @@ impl Trust {
         [self.files.get(file), self.edits.get(file)].contains(&Some(&Digest::of(bytes)))
     }
 
+    #[cfg(feature = "installs")]
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().map(PathBuf::as_path)
+    }
+
     /// The caller holds the settings lock.
     pub(crate) fn record(mut self, home: &Home, file: &Path, bytes: &[u8]) -> Result<()> {
         self.files.insert(file.to_owned(), Digest::of(bytes));

@@ -51,10 +51,14 @@ impl Install {
             return install_each(&installs, installs.pinned().await?).await;
         };
         let wanted: Wanted = name.parse()?;
-        let lock_file = self.project.then(|| installs.lock_file()).transpose()?;
+        let lock_file = self
+            .project
+            .then(|| installs.sound_lock_file())
+            .transpose()?;
         let entry = installs.find(&wanted).await?;
         install(&installs, &entry).await?;
         let Some(lock_file) = lock_file else {
+            installs.warn_of_drift(entry.name());
             return Ok(());
         };
         installs.pin(&entry)?;
@@ -75,11 +79,22 @@ impl Update {
 
 impl Remove {
     pub fn run(self, admin: Admin<'_>) -> Result<()> {
-        admin.installs().remove(&self.name)?;
+        let (installs, name) = (progress_bar::installs(admin), &self.name);
+        installs.remove(name)?;
         print::line(format!(
-            "Removed {}, with its remembered answers and its stored state.",
-            self.name
-        ))
+            "Removed {name}, with its remembered answers and its stored state."
+        ))?;
+        match installs.grants_to(name) {
+            Ok(grants) if grants.is_empty() => {}
+            Ok(grants) => print::line(format!(
+                "These stay in your settings, and whatever is next installed as {name} gets them:{grants}"
+            ))?,
+            Err(cause) => print::note(format!(
+                "warning: what your settings give {name} stays, and cannot be shown: {cause}"
+            )),
+        }
+        installs.warn_of_drift(name);
+        Ok(())
     }
 }
 
@@ -95,7 +110,13 @@ async fn install(installs: &Installs<'_>, entry: &Reviewed) -> Result<()> {
 async fn install_each(installs: &Installs<'_>, entries: Vec<Result<Reviewed>>) -> Result<()> {
     let mut results = Vec::new();
     for entry in entries {
-        results.push(async { install(installs, &entry?).await }.await);
+        let installed = async {
+            let entry = entry?;
+            install(installs, &entry).await?;
+            installs.warn_of_drift(entry.name());
+            Ok(())
+        };
+        results.push(installed.await);
     }
     all_of(results)
 }

@@ -75,7 +75,7 @@ impl Inspect {
 
 pub async fn verify(admin: Admin<'_>) -> Result<()> {
     let installs = progress_bar::installs(admin);
-    let refreshed = installs.refresh_lists().await;
+    let lists = installs.verify_lists().await;
     let checked = installs.verify()?;
     if checked.is_empty() {
         print::line("Nothing is installed.")?;
@@ -83,5 +83,5 @@ pub async fn verify(admin: Admin<'_>) -> Result<()> {
     let report = |(name, checked): (_, Result<()>)| {
         checked.and_then(|()| print::line(format!("{name}: ok")))
     };
-    all_of(checked.into_iter().map(report).chain([refreshed]))
+    all_of(checked.into_iter().map(report).chain([lists]))
 }

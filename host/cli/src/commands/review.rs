@@ -42,8 +42,8 @@ pub enum Review {
     #[command(after_help = "Examples:
   portcullis review revoke 2c26b4... --reason 'Leaks tokens'")]
     Revoke {
-        /// Their SHA-256, which `portcullis inspect NAME` shows
-        sha256: Digest,
+        /// Their SHA-256, or the start of it that `portcullis list` shows
+        sha256: String,
         /// Why, for whoever meets the refusal
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
@@ -79,7 +79,8 @@ impl Review {
                 ))
             }
             Self::Revoke { sha256, reason } => {
-                installs.revoke(sha256, reason)?;
+                let sha256 = installs.digest_meant(&sha256)?;
+                let list = installs.revoke(sha256, reason)?;
                 let stopped = installs
                     .list()
                     .into_iter()
@@ -95,7 +96,11 @@ impl Review {
                         "Revoked {sha256}. That stops {} from its next call.",
                         names.join(" and ")
                     )),
-                }
+                }?;
+                print::line(format!(
+                    "To undo that, delete it from `revoked` in {}.",
+                    list.display()
+                ))
             }
         }
     }

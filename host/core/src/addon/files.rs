@@ -99,9 +99,10 @@ impl Addon {
         let folder = folder(home, archive);
         let damaged = |how: String| {
             let message = format!(
-                "the files in {} are not the ones that were installed as {name}: {}\n  `portcullis install {name}` unpacks them again.",
+                "the files in {} are not the ones that were installed as {name}: {}\n  `{}` unpacks them again.",
                 folder.display(),
-                printable(&how)
+                printable(&how),
+                crate::install::Store(home).mending(name)
             );
             Error::new(ErrorKind::Verification, message)
         };

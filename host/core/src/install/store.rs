@@ -6,11 +6,11 @@ use std::sync::Arc;
 use portcullis_policy::{Digest, ExtensionName};
 use serde::{Deserialize, Serialize};
 
-use super::record::Record;
+use super::record::{Record, Records};
 use crate::component::Description;
 use crate::home::replace_file;
 use crate::plugin::{DESCRIPTION_FORMAT, Plugin, Wasm, description_of};
-use crate::watched::{Stamp, read_plain_file};
+use crate::watched::{Stamp, Watched, read_plain_file};
 use crate::{Error, ErrorKind, Home, Result};
 
 const FOLDER: &str = "store";
@@ -53,8 +53,18 @@ impl Store<'_> {
             "sha256",
             digest,
             found,
-            &format!("`portcullis install {name}` fetches it again."),
+            &format!("`{}` fetches it again.", self.mending(name)),
         ))
+    }
+
+    /// The command that installs again what is installed now. With no version it would pick the newest.
+    pub(crate) fn mending(self, name: &ExtensionName) -> String {
+        let records = Records::load(self.0, &mut Watched::default());
+        match records.ok().and_then(|records| records.read(name)?.ok()) {
+            Some(Record { api: Some(_), .. }) => format!("portcullis api add {name} --spec …"),
+            Some(record) => format!("portcullis install {name}@{}", record.version),
+            None => format!("portcullis install {name}"),
+        }
     }
 
     pub(super) fn plugin(self, name: &ExtensionName, record: &Record) -> Result<Arc<Plugin>> {
@@ -142,7 +152,7 @@ impl Store<'_> {
 
     /// Deletes what no record names, which includes all that an interrupted install left. The caller holds the lock.
     pub(super) fn sweep(self) {
-        let Ok(records) = super::record::Records::now(self.0) else {
+        let Ok(records) = Records::now(self.0) else {
             return;
         };
         let Ok(records) = records

@@ -180,7 +180,7 @@ impl Installs<'_> {
         addon.tools = Digest::of(&json);
         let pinned = addon.tools;
         let permit = self
-            .consent_to_tools(name, &record, pinned, changes)
+            .consent_to_tools(name, &record, &plugin.extension.needs, pinned, changes)
             .await?;
         self.change_store(|mut records: Records| {
             if records.get(name).as_ref() != Some(&record) {

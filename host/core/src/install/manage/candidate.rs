@@ -5,7 +5,7 @@ use std::sync::Arc;
 use portcullis_policy::{Digest, ExtensionName, printable};
 
 use super::source::Source;
-use super::{Installs, Reviewed};
+use super::{Grants, Installs, Reviewed};
 use crate::component::{adapt, imports_only};
 use crate::install::Store;
 use crate::install::record::{Record, Records};
@@ -19,6 +19,7 @@ pub(super) struct Candidate {
     pub(super) plugin: Arc<Plugin>,
     /// What is installed under this name now.
     pub(super) replaces: Option<Record>,
+    pub(super) grants: Grants,
 }
 
 impl Installs<'_> {
@@ -63,6 +64,7 @@ impl Installs<'_> {
         }
         self.check_fit(&plugin)?;
         Ok(Candidate {
+            grants: self.grants(name, &plugin.extension.needs)?,
             entry: entry.clone(),
             source,
             plugin,

@@ -1,6 +1,7 @@
 //! Every reviewed list at once, and finding the entry that a person means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use portcullis_policy::{Digest, ExtensionName, nearest, printable};
@@ -12,7 +13,7 @@ use super::source::Source;
 use crate::addon::Setup;
 use crate::install::Revocations;
 use crate::install::reviewed_list::{
-    ANY_PLATFORM, Artifact, Entry, Kind, Location, Review, ReviewedList, missing,
+    ANY_PLATFORM, Artifact, Entry, Kind, Location, Review, ReviewedList,
 };
 use crate::install::store::mismatch;
 use crate::watched::Watched;
@@ -129,40 +130,48 @@ impl Reviewed {
     pub(super) fn source(&self) -> Result<Source> {
         Source::listed(&self.source, &self.list)
     }
+
+    /// Refuses another entry of this name and version that means something else.
+    fn check_same(&self, other: &Self) -> Result<()> {
+        self.check_same_bytes(other.sha256, &other.list)?;
+        if self.addon == other.addon {
+            return Ok(());
+        }
+        let message = format!(
+            "{} and {} disagree on the command, needs or tools of {} {}. One of them needs another version or name.",
+            other.list, self.list, self.name, self.version
+        );
+        Err(Error::new(ErrorKind::Verification, printable(&message)))
+    }
+
+    fn check_same_bytes(&self, sha256: Digest, list: &Location) -> Result<()> {
+        if self.sha256 == sha256 {
+            return Ok(());
+        }
+        Err(mismatch(
+            &format!(
+                "{} {} would mean two different files",
+                self.name, self.version
+            ),
+            "sha256",
+            format!("{} in {}", self.sha256, self.list),
+            format!("{sha256} in {list}"),
+            "One of them needs another version or name.",
+        ))
+    }
 }
 
+#[derive(Default)]
 pub(super) struct Catalog {
     pub(super) entries: Vec<Reviewed>,
     /// Add-ons with no archive for this platform.
     elsewhere: Vec<Entry>,
     pub(super) revocations: Revocations,
+    /// A project's settings whose lists are left out until they are trusted.
+    pub(super) untrusted: Option<PathBuf>,
 }
 
 impl Installs<'_> {
-    /// A list that cannot be read is an error, since it might revoke or contradict any other.
-    pub(super) async fn catalog(&self) -> Result<Catalog> {
-        let (mut entries, mut elsewhere) = (Vec::new(), Vec::new());
-        for location in Location::all(self.admin.home, &self.host().snapshot()?.policy)? {
-            let list = match &location {
-                Location::Shipped => ReviewedList::shipped()?,
-                Location::Own(path) => read_list(path)?.unwrap_or_default(),
-                Location::File(path) => read_list(path)?.ok_or_else(|| missing(path))?,
-                Location::Remote { url, key } => self.remote_list(&location, url, key).await?,
-            };
-            for entry in list.entries {
-                match Reviewed::of(&entry, &location) {
-                    Some(reviewed) => entries.push(reviewed),
-                    None => elsewhere.push(entry),
-                }
-            }
-        }
-        Ok(Catalog {
-            entries,
-            elsewhere,
-            revocations: self.revocations()?,
-        })
-    }
-
     pub(super) fn revocations(&self) -> Result<Revocations> {
         Revocations::load(
             self.admin.home,
@@ -208,14 +217,27 @@ impl Installs<'_> {
     }
 }
 
-pub(super) fn read_list(path: &std::path::Path) -> Result<Option<ReviewedList>> {
-    Watched::default()
-        .read(path)?
-        .map(|bytes| ReviewedList::parse(path, &bytes))
-        .transpose()
-}
-
 impl Catalog {
+    pub(super) fn add(&mut self, location: &Location, list: ReviewedList) {
+        for entry in list.entries {
+            match Reviewed::of(&entry, location) {
+                Some(reviewed) => self.entries.push(reviewed),
+                None => self.elsewhere.push(entry),
+            }
+        }
+    }
+
+    /// Why each entry that contradicts an earlier one cannot be installed.
+    pub(super) fn disagreements(&self) -> Vec<Error> {
+        let mut firsts = HashMap::new();
+        let mut found = Vec::new();
+        for entry in &self.entries {
+            let first = *firsts.entry((&entry.name, &entry.version)).or_insert(entry);
+            found.extend(first.check_same(entry).err());
+        }
+        found
+    }
+
     pub(super) fn find(&self, Wanted { name, version }: &Wanted) -> Result<&Reviewed> {
         let named: Vec<_> = self
             .entries
@@ -236,16 +258,8 @@ impl Catalog {
             )
         });
         let entry = *best.ok_or_else(|| self.unlisted(name, version.as_ref(), &named))?;
-        self.check_agreement(name, &entry.version, entry.sha256, &entry.list)?;
-        let is_twin =
-            |other: &&&Reviewed| other.version == entry.version && other.addon != entry.addon;
-        if let Some(other) = named.iter().find(is_twin) {
-            let message = format!(
-                "{} and {} disagree on the command, needs or tools of {name} {}. One of them needs another version or name.",
-                entry.list, other.list, entry.version
-            );
-            return Err(Error::new(ErrorKind::Verification, printable(&message)));
-        }
+        let mut twins = named.iter().filter(|other| other.version == entry.version);
+        twins.try_for_each(|other| other.check_same(entry))?;
         self.revocations.check(name, entry.sha256)?;
         Ok(entry)
     }
@@ -258,24 +272,10 @@ impl Catalog {
         sha256: Digest,
         list: &Location,
     ) -> Result<()> {
-        let differs = |other: &&Reviewed| {
-            other.name == *name && other.version == *version && other.sha256 != sha256
-        };
-        let Some(other) = self.entries.iter().find(differs) else {
-            return Ok(());
-        };
-        let what = format!("{name} {version} would mean two different files");
-        let (expected, actual) = (
-            format!("{} in {}", other.sha256, other.list),
-            format!("{sha256} in {list}"),
-        );
-        Err(mismatch(
-            &what,
-            "sha256",
-            expected,
-            actual,
-            "One of them needs another version or name.",
-        ))
+        self.entries
+            .iter()
+            .filter(|other| other.name == *name && other.version == *version)
+            .try_for_each(|other| other.check_same_bytes(sha256, list))
     }
 
     fn unlisted(
@@ -295,6 +295,16 @@ impl Catalog {
                 Vec::from_iter(entry.platforms.keys().map(String::as_str)).join(", ")
             );
             return Error::new(ErrorKind::NotFound, message);
+        }
+        if let Some(file) = &self.untrusted {
+            let version = version
+                .map(|version| format!(" {version}"))
+                .unwrap_or_default();
+            let message = format!(
+                "{name}{version} is on no reviewed list that is in force, and those that {} names wait for trust. `portcullis trust` shows that file and asks",
+                file.display()
+            );
+            return Error::new(ErrorKind::NotFound, printable(&message));
         }
         let message = match version.filter(|_| !named.is_empty()) {
             Some(version) => {

@@ -4,6 +4,7 @@ use portcullis_policy::{Digest, ExtensionName, Rule, printable};
 
 use super::candidate::Candidate;
 use super::catalog::Catalog;
+use super::wording::already_given;
 use super::{Installs, Reviewed, Wanted};
 use crate::approvals::Answered;
 use crate::install::record::Record;
@@ -30,7 +31,12 @@ impl Installs<'_> {
         let mut question = self.install_question(name, *sha256, sentence, detail, action);
         let addon = candidate.entry.addon.as_ref();
         let pick = addon.map_or(*sha256, |setup| setup.digest_with(*sha256));
-        question.pick = Some(pick);
+        // A yes that was given ahead of time covers only the grants that its question showed.
+        let grants = candidate.grants.particular();
+        question.pick = Some(match grants.as_str() {
+            "" => pick,
+            grants => Digest::of(format!("{pick} {name} {grants}").as_bytes()),
+        });
         let setup = candidate
             .entry
             .api
@@ -40,9 +46,10 @@ impl Installs<'_> {
             name,
             *sha256,
             &candidate.plugin.extension.needs,
-            &setup
+            &(setup
                 .or(addon.map(|_| pick.to_string()))
-                .unwrap_or_default(),
+                .unwrap_or_default()
+                + &grants),
         );
         question
     }
@@ -73,13 +80,22 @@ impl Installs<'_> {
         Record {
             version, sha256, ..
         }: &Record,
+        needs: &[Rule],
         tools: Digest,
         changes: String,
     ) -> Result<InstallPermit> {
         let sentence = format!("Approve the changed tools of {name} {version}?");
         let action = format!("install({name}@{version} tools:{tools})");
-        let mut question = self.install_question(name, *sha256, sentence, changes, action);
-        question.key = key(name, *sha256, &[], &format!("tools {tools}"));
+        let grants = self.grants(name, needs)?;
+        let detail = format!("{changes}\n{}", already_given(name, &grants));
+        let detail = detail.trim_end().to_owned();
+        let mut question = self.install_question(name, *sha256, sentence, detail, action);
+        question.key = key(
+            name,
+            *sha256,
+            &[],
+            &format!("tools {tools}{}", grants.particular()),
+        );
         self.admin
             .consent(question, self.approver, |_| Ok(None))
             .await?;
@@ -136,8 +152,9 @@ impl Installs<'_> {
         let (approvals, sha256) = (self.admin.approvals, candidate.entry.sha256);
         let question = self.question_about(candidate);
         let mut keys = vec![question.key.clone()];
-        if candidate.entry.api.is_some() {
+        if candidate.entry.api.is_some() && candidate.grants.particular().is_empty() {
             // Ahead of time there is only the plugin's own entry to say yes to, whose question says what that covers.
+            // It cannot show what the settings give a name that is not chosen yet.
             keys.push(key(&Wanted::api_plugin()?.name, sha256, &[], ""));
         }
         let given = |question: &Question| {

@@ -4,13 +4,15 @@ use portcullis_policy::{Digest, ExtensionName, Risk, Rule};
 use serde::Serialize;
 
 use super::source::Source;
-use super::{Installs, Wanted};
-use crate::Result;
+use super::{Grants, Installs, Wanted};
 use crate::install::record::Records;
 use crate::install::{Revocations, Store};
 use crate::plugin::Plugin;
+use crate::{Error, Result};
 
 const BUILT_IN: &str = "built in";
+/// Fewer digits could match by a slip of the hand.
+const SHORT_DIGEST: usize = 12;
 
 /// An extension that is built in or installed.
 #[derive(Clone, Debug, Serialize)]
@@ -57,6 +59,8 @@ pub struct Inspection {
     pub command: Option<Vec<String>>,
     /// The most that it may ask for, until the settings widen that.
     pub needs: Vec<Rule>,
+    /// What the settings already give its name.
+    pub grants: Grants,
     /// Its tools.
     pub tools: Vec<InspectedTool>,
     /// Each export that is not a tool, with the reason.
@@ -102,6 +106,7 @@ impl Inspection {
                 .as_ref()
                 .map(|addon| addon.setup.command.clone()),
             needs: plugin.extension.needs.clone(),
+            grants: Grants::default(),
             tools: plugin.extension.tools.iter().map(tool).collect(),
             left_out: plugin.description.left_out.clone(),
             imports: plugin.description.imports.clone(),
@@ -165,6 +170,25 @@ impl Installs<'_> {
         Ok(built_in.chain(installed).collect())
     }
 
+    /// The SHA-256 that a person means: all of one, or the start that `list` shows of one.
+    pub fn digest_meant(&self, text: &str) -> Result<Digest> {
+        let malformed = match text.parse() {
+            Ok(digest) => return Ok(digest),
+            Err(malformed) => malformed,
+        };
+        let start = text.to_ascii_lowercase();
+        let listed = self.list()?.into_iter().filter_map(|listed| listed.sha256);
+        let fitting: std::collections::BTreeSet<_> = listed
+            .filter(|digest| digest.to_string().starts_with(&start))
+            .collect();
+        match fitting.first() {
+            Some(digest) if fitting.len() == 1 && start.len() >= SHORT_DIGEST => Ok(*digest),
+            _ => Err(Error::usage(format!(
+                "{malformed}, or the first {SHORT_DIGEST} or more of exactly one that `portcullis list` shows"
+            ))),
+        }
+    }
+
     /// Describes what is built in, installed or listed under a name, or else a file or URL. Nothing runs or is stored.
     pub async fn inspect(&self, what: &str) -> Result<Inspection> {
         let is_file = self.host().cwd.join(what).is_file();
@@ -177,7 +201,7 @@ impl Installs<'_> {
             .iter()
             .find(|plugin| *plugin.name() == wanted.name)
         {
-            return Ok(Inspection::of(plugin, None, BUILT_IN.to_owned(), None));
+            return self.with_grants(Inspection::of(plugin, None, BUILT_IN.to_owned(), None));
         }
         let record = Records::now(self.admin.home)?.get(&wanted.name);
         if let Some(record) = record.filter(|record| {
@@ -187,7 +211,7 @@ impl Installs<'_> {
                 .is_none_or(|version| *version == record.version)
         }) {
             let plugin = Store(self.admin.home).plugin(&wanted.name, &record)?;
-            return Ok(Inspection::of(
+            return self.with_grants(Inspection::of(
                 &plugin,
                 Some(record.version.to_string()),
                 record.source,
@@ -203,7 +227,7 @@ impl Installs<'_> {
     async fn inspect_source(&self, text: &str) -> Result<Inspection> {
         let source = Source::parse(text, &self.host().cwd)?;
         let plugin = self.open(&source, None, None, None).await?;
-        Ok(Inspection::of(&plugin, None, source.to_string(), None))
+        self.with_grants(Inspection::of(&plugin, None, source.to_string(), None))
     }
 
     /// Hashes each installed file again, and checks it against what is revoked.

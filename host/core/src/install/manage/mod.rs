@@ -9,7 +9,9 @@ mod archive;
 mod candidate;
 mod catalog;
 mod consent;
+mod grants;
 mod inventory;
+mod lists;
 mod oci;
 mod pins;
 mod remote_list;
@@ -21,6 +23,7 @@ mod wording;
 pub use api::NewApi;
 pub use catalog::{Reviewed, Wanted};
 pub(super) use consent::InstallPermit;
+pub use grants::Grants;
 pub use inventory::{InspectedTool, Inspection, Listed};
 pub use review::NewReview;
 pub use steps::Outcome;
@@ -71,6 +74,13 @@ impl<'a> Installs<'a> {
         if let Some(listener) = &self.listener {
             listener(notice);
         }
+    }
+
+    fn warn(&self, message: impl ToString) {
+        self.tell(Notice::Log {
+            level: "warn",
+            message: &message.to_string(),
+        });
     }
 
     fn progress(&self, message: &str, done: u64, total: Option<u64>) {

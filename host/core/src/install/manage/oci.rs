@@ -29,7 +29,7 @@ impl Installs<'_> {
                 .parse()
                 .map_err(Error::usage)?,
         )?;
-        let login = login(reference)?;
+        let login = login(reference, |warning| self.warn(warning))?;
         let mut client = self.registry_client(ClientProtocol::Https)?;
         let mut manifest = client.pull_image_manifest(reference, &login).await;
         // As with Docker, only a registry on this machine may speak plain HTTP.
@@ -111,8 +111,10 @@ fn is_not_tls(error: &OciDistributionError) -> bool {
         .any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidMessage(_))))
 }
 
-fn login(reference: &Reference) -> Result<RegistryAuth> {
-    use CredentialRetrievalError::{HelperFailure, NoCredentialConfigured};
+fn login(reference: &Reference, warn: impl Fn(&str)) -> Result<RegistryAuth> {
+    use CredentialRetrievalError::{
+        HelperCommunicationError, HelperFailure, NoCredentialConfigured,
+    };
     let server = if reference.registry() == "docker.io" {
         "https://index.docker.io/v1/"
     } else {
@@ -122,14 +124,14 @@ fn login(reference: &Reference) -> Result<RegistryAuth> {
     let folder = std::env::var_os("DOCKER_CONFIG")
         .map(Into::into)
         .or_else(|| Some(std::env::home_dir()?.join(".docker")));
-    let config = folder.map(|folder| Watched::default().read(&folder.join("config.json")));
-    let Some(config) = config.transpose()?.flatten() else {
+    let Some(file) = folder.map(|folder| folder.join("config.json")) else {
         return Ok(RegistryAuth::Anonymous);
     };
-    match docker_credential::get_credential_from_reader(
-        encoding_rs::UTF_8.decode(&config).0.as_bytes(),
-        server,
-    ) {
+    let Some(config) = Watched::default().read(&file)? else {
+        return Ok(RegistryAuth::Anonymous);
+    };
+    let (config, file) = (encoding_rs::UTF_8.decode(&config).0, file.display());
+    match docker_credential::get_credential_from_reader(config.as_bytes(), server) {
         Ok(DockerCredential::UsernamePassword(name, password)) => {
             Ok(RegistryAuth::Basic(name, password))
         }
@@ -141,9 +143,25 @@ fn login(reference: &Reference) -> Result<RegistryAuth> {
         Err(HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
             Ok(RegistryAuth::Anonymous)
         }
+        Err(HelperCommunicationError) => {
+            warn(&printable(&format!(
+                "cannot run docker-credential-{}, which {file} names, so {server} is tried with no login. Install that helper, or take it out of the file",
+                helper_for(server, &config).unwrap_or_default()
+            )));
+            Ok(RegistryAuth::Anonymous)
+        }
         Err(cause) => Err(Error::usage(format!(
-            "cannot read Docker's login for {server}: {}",
+            "cannot read Docker's login for {server} from {file}: {}",
             printable(&cause.to_string())
         ))),
     }
+}
+
+/// The library does not say which helper it could not run.
+fn helper_for(server: &str, config: &str) -> Option<String> {
+    let config: serde_json::Value = serde_json::from_str(config).ok()?;
+    [&config["credHelpers"][server], &config["credsStore"]]
+        .into_iter()
+        .find_map(|name| name.as_str().filter(|name| !name.is_empty()))
+        .map(str::to_owned)
 }

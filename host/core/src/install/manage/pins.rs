@@ -12,6 +12,7 @@ use super::source::Source;
 use super::{Installs, Reviewed, Wanted};
 use crate::fs::resolve;
 use crate::home::replace_file;
+use crate::install::record::Records;
 use crate::install::reviewed_list::read_versioned;
 use crate::install::store::mismatch;
 use crate::watched::Watched;
@@ -44,8 +45,12 @@ struct Pin {
 }
 
 impl Installs<'_> {
-    /// The project's lock file.
-    pub fn lock_file(&self) -> Result<PathBuf> {
+    /// The project's lock file, if a pin can be added to what it holds.
+    pub fn sound_lock_file(&self) -> Result<PathBuf> {
+        self.pins().and_then(|_| self.lock_file())
+    }
+
+    fn lock_file(&self) -> Result<PathBuf> {
         let outside = || Error::usage("this folder is in no project, so it has no lock file");
         let file = self
             .host()
@@ -96,6 +101,43 @@ impl Installs<'_> {
         Ok(pins.iter().map(|pin| pin.entry(&catalog)).collect())
     }
 
+    /// Warns if the project pins something other than what is now installed under a name.
+    pub fn warn_of_drift(&self, name: &ExtensionName) {
+        match self.drift(name) {
+            Ok(None) => {}
+            Ok(Some(drift)) => self.warn(drift),
+            Err(cause) => self.warn(format!(
+                "cannot tell whether the project pins {name}: {cause}"
+            )),
+        }
+    }
+
+    fn drift(&self, name: &ExtensionName) -> Result<Option<String>> {
+        if self.host().places().project.is_none() || self.is_built_in(name) {
+            return Ok(None);
+        }
+        let pins = self.pins()?.unwrap_or_default().extensions;
+        let Some(pin) = pins.iter().find(|pin| pin.name == *name) else {
+            return Ok(None);
+        };
+        let next = match Records::now(self.admin.home)?.get(name) {
+            Some(now) if now.version == pin.version && Some(now.sha256) == pin.digest() => {
+                return Ok(None);
+            }
+            Some(now) => format!(
+                "would ask to go back to that. To pin what is installed: portcullis install {name}@{} --project",
+                now.version
+            ),
+            None => "would ask to install it again. To unpin it, delete its entry from that file"
+                .to_owned(),
+        };
+        Ok(Some(format!(
+            "{} still pins {name} {}, so a bare `portcullis install` {next}",
+            self.lock_file()?.display(),
+            pin.version
+        )))
+    }
+
     /// Pins an entry in the project, in place of any other version.
     pub fn pin(&self, entry: &Reviewed) -> Result<()> {
         let source = Some(entry.source()?)
@@ -124,6 +166,10 @@ impl Installs<'_> {
 }
 
 impl Pin {
+    fn digest(&self) -> Option<Digest> {
+        for_this_platform(&self.platforms).copied().or(self.sha256)
+    }
+
     fn entry(&self, catalog: &Catalog) -> Result<Reviewed> {
         let entry = catalog.find(&Wanted {
             name: self.name.clone(),
@@ -133,7 +179,7 @@ impl Pin {
             "lock.yaml pins a {} {} that is not the reviewed one",
             self.name, self.version
         );
-        let pinned = for_this_platform(&self.platforms).copied().or(self.sha256);
+        let pinned = self.digest();
         if Some(entry.sha256) != pinned {
             return Err(mismatch(
                 &what,

@@ -15,7 +15,7 @@ use crate::install::reviewed_list::{Location, ReviewedList, Revoked};
 use crate::install::revoked::{LastRead, Said};
 use crate::install::store::mismatch;
 use crate::watched::Watched;
-use crate::{Error, ErrorKind, Notice, Result};
+use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;
 const MAX_LIST_BYTES: u64 = 16 << 20;
@@ -32,6 +32,14 @@ struct GoodCopy {
     revoked: Vec<Revoked>,
 }
 
+pub(super) fn public_key(list: &Location, key: &str) -> Result<PublicKey> {
+    PublicKey::from_base64(key.trim()).map_err(|cause| {
+        Error::usage(format!(
+            "the key for {list} is not a minisign public key: {cause}"
+        ))
+    })
+}
+
 impl Installs<'_> {
     pub(super) async fn remote_list(
         &self,
@@ -40,12 +48,7 @@ impl Installs<'_> {
         key: &str,
     ) -> Result<ReviewedList> {
         let name = location.to_string();
-        let public_key = PublicKey::from_base64(key.trim());
-        let public_key = public_key.map_err(|cause| {
-            Error::usage(format!(
-                "the key for {name} is not a minisign public key: {cause}"
-            ))
-        })?;
+        let public_key = public_key(location, key)?;
         let file = self.admin.home.folder("lists")?.join(format!(
             "{}.json",
             Digest::of(format!("{name} {}", key.trim()).as_bytes())
@@ -61,14 +64,10 @@ impl Installs<'_> {
             let bytes = match (fetched, &last) {
                 (Ok(bytes), _) => bytes,
                 (Err(cause), Some(last)) if cause.kind() == ErrorKind::Failed => {
-                    let message = format!(
+                    self.warn(format!(
                         "{cause}\n  Using the last good copy of that list, serial {}.",
                         last.serial
-                    );
-                    self.tell(Notice::Log {
-                        level: "warn",
-                        message: &message,
-                    });
+                    ));
                     BASE64_STANDARD
                         .decode(&last.list)
                         .map_err(Error::at("read", &file))?

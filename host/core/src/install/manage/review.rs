@@ -3,9 +3,10 @@
 use portcullis_policy::{Digest, ExtensionName, printable};
 use semver::Version;
 
-use super::catalog::{Catalog, parse_version, read_list, this_platform};
+use super::catalog::{Catalog, parse_version, this_platform};
+use super::lists::read_list;
 use super::source::Source;
-use super::{Inspection, Installs, addon, archive};
+use super::{Inspection, Installs, Reviewed, addon, archive};
 use crate::addon::Setup;
 use crate::home::replace_file;
 use crate::install::reviewed_list::{
@@ -45,6 +46,7 @@ impl Installs<'_> {
         let setup = setup.transpose()?;
         let platform = new.platform.unwrap_or_else(this_platform);
         check_platform(&platform).map_err(Error::usage)?;
+        let is_chosen = new.name.is_some() || new.version.is_some();
         let plugin = self
             .open(&source, new.name, new.sha256, setup.as_ref())
             .await?;
@@ -54,6 +56,13 @@ impl Installs<'_> {
         catalog.revocations.check(name, sha256)?;
         let version = version_for(&plugin, new.version, &catalog)?;
         let own = Location::Own(Location::own_file(self.admin.home));
+        let namesake = namesake(&plugin, &catalog, &own);
+        if let Some(other) = namesake.filter(|_| !is_chosen && stated_version(&plugin).is_none()) {
+            return Err(Error::usage(printable(&format!(
+                "{source} would take the name {name}, which is other code in {}. Give it its own with `--name`, or `--version` if it is a version of that",
+                other.list
+            ))));
+        }
         self.edit_own_list(|list| {
             let is_same = |entry: &Entry| entry.name == *name && entry.version == version;
             let position = list.entries.iter().position(is_same);
@@ -91,7 +100,13 @@ impl Installs<'_> {
             list.entries.push(entry);
             Ok(())
         })?;
-        Ok(Inspection {
+        if let Some(other) = namesake.filter(|other| other.version != version) {
+            self.warn(printable(&format!(
+                "{name} {} is in {}. `install {name}` and `update` take the highest version on any list, and this file is {version}",
+                other.version, other.list
+            )));
+        }
+        self.with_grants(Inspection {
             command: setup.map(|setup| setup.command),
             ..Inspection::of(
                 &plugin,
@@ -147,8 +162,8 @@ impl Installs<'_> {
         }
     }
 
-    /// Stops these bytes from running or being installed, whichever list vouches for them.
-    pub fn revoke(&self, sha256: Digest, reason: Option<String>) -> Result<()> {
+    /// Stops these bytes from running or being installed, whichever list vouches for them. Gives the list that says so.
+    pub fn revoke(&self, sha256: Digest, reason: Option<String>) -> Result<std::path::PathBuf> {
         self.edit_own_list(|list| {
             let earlier = list
                 .revoked
@@ -163,7 +178,7 @@ impl Installs<'_> {
         })?;
         // Reading the list notes the revocation where it outlasts the file. Broken settings put that off until they are mended.
         let _ = self.revocations();
-        Ok(())
+        Ok(Location::own_file(self.admin.home))
     }
 
     fn edit_own_list(&self, change: impl FnOnce(&mut ReviewedList) -> Result<()>) -> Result<()> {
@@ -213,11 +228,30 @@ fn new_entry(name: &ExtensionName, version: &Version, native: bool) -> Entry {
     }
 }
 
+/// The newest entry of this name on others' lists, unless one of them vouches for these very bytes.
+fn namesake<'a>(plugin: &Plugin, catalog: &'a Catalog, own: &Location) -> Option<&'a Reviewed> {
+    let theirs = || {
+        let entries = catalog.entries.iter();
+        entries.filter(|entry| entry.name == *plugin.name() && entry.list != *own)
+    };
+    theirs()
+        .max_by_key(|entry| &entry.version)
+        .filter(|_| theirs().all(|entry| entry.sha256 != plugin.digest))
+}
+
+fn stated_version(plugin: &Plugin) -> Option<String> {
+    let manifest = plugin.description.manifest.as_ref();
+    Some(
+        manifest
+            .filter(|_| !plugin.extension.native)?
+            .version
+            .clone(),
+    )
+}
+
 /// A file that states no version keeps the one that it is listed under, or else follows the newest of its name.
 fn version_for(plugin: &Plugin, given: Option<String>, catalog: &Catalog) -> Result<Version> {
-    let manifest = plugin.description.manifest.as_ref();
-    let manifest = manifest.filter(|_| !plugin.extension.native);
-    if let Some(text) = given.or_else(|| Some(manifest?.version.clone())) {
+    if let Some(text) = given.or_else(|| stated_version(plugin)) {
         return parse_version(&text);
     }
     let named = || {

@@ -88,6 +88,7 @@ impl Installs<'_> {
             source,
             plugin,
             replaces,
+            ..
         }: &Candidate,
         staged: Option<&Staged>,
         permit: InstallPermit,

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use portcullis_policy::{Rule, printable};
+use portcullis_policy::{ExtensionName, Rule, printable};
 
 use super::candidate::Candidate;
 use super::inventory::InspectedTool;
-use super::{Inspection, Installs};
+use super::{Grants, Inspection, Installs};
 use crate::confine::Kernel;
 use crate::install::Store;
 use crate::install::record::Record;
@@ -24,6 +24,7 @@ impl Candidate {
             list.extend(note.iter().map(|note| format!(": {}", quoted(note))));
         }
         Inspection {
+            grants: self.grants.clone(),
             command: self.entry.addon.as_ref().map(|setup| setup.command.clone()),
             ..Inspection::of(
                 &self.plugin,
@@ -150,6 +151,7 @@ impl fmt::Display for Inspection {
             [] if crate::api::is_wanted_by(&self.imports) => {
                 writeln!(f, "Needs: the one server that `portcullis api add` names.")?
             }
+            [] if !self.grants.is_empty() => writeln!(f, "Needs: nothing of its own.")?,
             [] => writeln!(
                 f,
                 "Needs: nothing. It can only compute, until your settings grant it more."
@@ -163,6 +165,7 @@ impl fmt::Display for Inspection {
                 )
             )?,
         }
+        f.write_str(&already_given(&self.name, &self.grants))?;
         f.write_str(&section(
             "Tools",
             self.tools.iter().map(InspectedTool::to_string),
@@ -197,6 +200,14 @@ impl fmt::Display for InspectedTool {
     }
 }
 
+/// Whole lines, or nothing.
+pub(super) fn already_given(name: &ExtensionName, grants: &Grants) -> String {
+    match grants.is_empty() {
+        true => String::new(),
+        false => format!("Your settings already give {name}:{grants}\n"),
+    }
+}
+
 fn native_caution() -> &'static str {
     if Kernel::detect().confines() {
         "a program for this machine, not WebAssembly. The kernel confines it, which is a weaker wall. It cannot ask about a file, and what it changes cannot be undone. Installing starts it once, to list its tools."
@@ -210,7 +221,7 @@ fn command_line(words: &[String]) -> String {
     serde_json::Value::from(words).to_string()
 }
 
-fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+pub(super) fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().fold(format!("{title}:"), |text, line| {
         text + "\n  " + &printable(&line)
     })
@@ -228,7 +239,7 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", shortened(text.trim()))
 }
 
-fn need_line(need: &Rule) -> String {
+pub(super) fn need_line(need: &Rule) -> String {
     format!("{}  ({need})", need_in_words(need))
 }
 
