@@ -1,17 +1,17 @@
 # The list that ships with the host. `cargo xtask bundle` writes `serial` and `entries`.
 version: 1
-serial: 4
+serial: 5
 entries:
 - name: api
   version: 0.1.0
   kind: component
   source: bundled:api
-  sha256: ca19952fe6da1ddc5863b3c3cc731c1d1abfa88853b76faf22cf3b7d46a9cf5f
+  sha256: 5034af4176b9957c75bb2afbf8af72675b2e8ed2cca36dbfb44e2d3278f578a8
 - name: fetch
   version: 0.1.0
   kind: component
   source: bundled:fetch
-  sha256: 885fd63cf5d8c64bf7939dac53f88a6c2215135fb274ee9e6a5d9f1b7b5071f8
+  sha256: 1977e007fb41420b758ea1c452505b4c04cdbd7277fb918ed48d1b03714e6619
 - name: files
   version: 0.1.0
   kind: component
@@ -21,10 +21,10 @@ entries:
   version: 0.1.0
   kind: component
   source: bundled:git
-  sha256: 69b5f6c11704996921bf1482ef07e17d846221490c42e721148bb294bcdf4cb1
+  sha256: a79ef49c90734e44f7504ac0c83759e3b976936a16bd3b16c715c21f063790dc
 - name: shell
   version: 0.1.0
   kind: component
   source: bundled:shell
-  sha256: 4b0789f75210fca21d0ee9983e1ae256e1ad57865b2b1c8b4beda3b5b4fee20e
+  sha256: 1135708cf6ae84ec5c46f0bd4f24236d581badc0ca3c8fdd7cf16afaee935c50
 revoked: []

@@ -176,10 +176,13 @@ fn a_script_answers_for_one_add() {
 fn routes_are_found_with_their_parameters() {
     let (world, _mock) = stripe(None);
     let search = |query: &str| world.call("stripe_routes", json!({"query": query})).ok();
-    assert_eq!(
-        search("list customer"),
-        "GET /v1/customers  List customers\n    resource: customers\n    query limit (integer)\n"
-    );
+    for query in ["list customer", "list the customers of a shop"] {
+        let found = search(query);
+        let best = "GET /v1/customers  List customers\n    resource: customers\n    query limit (integer)\n";
+        assert!(found.starts_with(best), "{found}");
+        assert_has(&found, "GET /v1/charges  List charges\n");
+        assert_eq!(found.matches("resource:").count(), 1);
+    }
     assert_has(
         &search("Create customers"),
         "form email (string, required): Where receipts go",
@@ -292,6 +295,53 @@ fn everything_but_writes_to_the_account() {
         &["GET /v1/account", "POST /v1/charges"],
         &denied,
     );
+}
+
+#[test]
+fn a_marked_parameter_spans_segments_and_defeats_no_deny() {
+    let mock = Mock::http(echo);
+    let world = World::new();
+    let spec = "
+openapi: 3.0.3
+servers: [{url: 'SERVER'}]
+paths:
+  /repos/{repo}: {get: {}}
+  /repos/{repo}/contents/{name}: {get: {parameters: [{$ref: '#/components/parameters/name'}]}}
+  /repos/{repo}/branches/{name}: {parameters: [{$ref: '#/components/parameters/name'}], get: {}}
+  /repos/{repo}/branches/{name}/protection: {parameters: [{$ref: '#/components/parameters/name'}], get: {}}
+  /repos/{repo}/branches/{name}/keys/{key}: {get: {}}
+components:
+  parameters:
+    name: {name: name, in: path, x-multi-segment: true}
+";
+    add(
+        world.write("spec.yaml", spec.replace("SERVER", &mock.url("/"))),
+        &[],
+    );
+    world.settings(format!(
+        "extensions: {{stripe: {{rules: {{allow: ['net({})']}}, permissions: {{allow: [{{methods: [GET]}}], deny: [{{resources: [repos, repos.branches.*]}}]}}}}}}",
+        mock.address()
+    ));
+    assert_narrowed(
+        &world,
+        &mock,
+        &[
+            "GET /repos/r/contents/src/lib.rs",
+            "GET /repos/r/contents",
+            "GET /repos/r/branches/fix/a",
+            "GET /repos/r/branches/protection",
+        ],
+        &[
+            "GET /repos/r/branches/main/protection",
+            "GET /repos/r/branches/fix/a/protection",
+            "GET /repos/r/branches/fix%2Fa%2Fprotection",
+            "GET /repos/r/branches/main/Protection",
+            "GET /repos/r/branches/main/protection/unlisted",
+            "GET /repos/r/branches/main/keys/1",
+            "GET /repos/r/contents/a/..%2F..%2Fbranches",
+        ],
+    );
+    send(&world, "GET /repos/o/r/contents/a").blocked(4, "written as %2F");
 }
 
 #[test]

@@ -120,6 +120,43 @@ fn a_page_comes_as_markdown_and_is_audited_once() {
 }
 
 #[test]
+fn html_gives_its_text_however_it_is_nested() {
+    let page = |html: String| {
+        let mock =
+            Mock::http(move |_| Served::ok(html.clone()).header("content-type", "text/html"));
+        get(&allowing(&[&mock], ""), &mock.url("/")).ok()
+    };
+    // Just within the limit, each kind of element must still fit the stack.
+    for (tags, levels) in [
+        ("<div>", 125),
+        ("<blockquote>", 125),
+        ("<b>", 125),
+        ("<ol><li>", 62),
+        ("<table><td>", 31),
+    ] {
+        let markdown = page(tags.repeat(levels) + "deep");
+        assert!(
+            markdown.contains("deep") && !markdown.contains("raw=true"),
+            "{tags}: {markdown}"
+        );
+    }
+    for levels in [130, 500, 200_000] {
+        let text = page("<div>".repeat(levels) + "<script>a<b>c</script>d<i>ee</i>p &amp; <p>on");
+        assert!(
+            text.ends_with("raw=true gives the HTML.]\ndeep &\non\n"),
+            "{text}"
+        );
+    }
+    let unclosed = page("<font size=2>line<br>\n".repeat(2000));
+    assert_eq!(unclosed.matches("line\n").count(), 2000);
+    let formatting: String = (0..100).map(|id| format!("<b id={id}>")).collect();
+    assert_has(
+        &page(format!("<p>{formatting}{}", "<p>x".repeat(100_000))),
+        "x\nx\n",
+    );
+}
+
+#[test]
 fn a_long_text_comes_in_pages_and_an_error_status_is_a_failure() {
     let mock = Mock::http(|seen| {
         if seen.target == "/" {

@@ -319,7 +319,10 @@ fn only_the_approved_program_file_runs() {
     world.shell("./ls").blocked(5, "./ls");
     world
         .shell_with("ls", &[("PATH", &world.path_with("bin"))])
-        .blocked(5, "ls");
+        .blocked(
+            5,
+            "a folder that the extension can write, unless a rule names it by its path",
+        );
     assert_has(
         &world
             .shell_with("ls", &[("PATH", &format!(".:{}", world.path_with("none")))])
@@ -379,6 +382,101 @@ fn git_works_with_no_tuning_on_every_kernel() {
         world.by_hand("git fsck; git log --format=%s; git status --short"),
         "r2\nr1\nr0\nfirst\n"
     );
+}
+
+#[test]
+fn a_tracked_closed_file_is_named_and_the_other_files_can_be_diffed_and_committed() {
+    let world = World::new();
+    world
+        .write(".env.test", "SECRET")
+        .write("secrets/key", "SECRET")
+        .write("sub/b.txt", "b\n")
+        .with_repository()
+        .settings("rules: {allow: [exec(git)], deny: ['fs(./secrets)']}")
+        .install_listed("git")
+        .write("a.txt", "two\n")
+        .by_hand("touch -t 200101010000 .env.test secrets/key");
+    let status = world.call("git_status", json!({}));
+    assert_has(
+        &status.stderr,
+        "Blocked: Confinement refused fs(read:./.env.test)",
+    );
+    assert_has(&status.stderr, "`git status` may list it wrongly");
+    assert_has(&status.ok(), " M a.txt");
+
+    for folder in [".", "sub"] {
+        let diff = world.run(&["-C", folder, "call", "git_diff"]).ok();
+        assert_has(&diff, "+two\n[Left out");
+        assert_has(&diff, r#"[".env.test", "secrets/key"]"#);
+        assert_lacks(&diff, "SECRET");
+    }
+    let failure = world.shell("git stash").fails(1, "-- ':!PATH'");
+    assert_lacks(&failure, "fs(write:./.git)");
+    assert_lacks(&failure, "error: error:");
+    assert_has(
+        &world.shell("git diff -- ':!.env.test' ':!secrets'").ok(),
+        "+two",
+    );
+    world
+        .call(
+            "git_commit",
+            json!({"message": "second", "paths": ["a.txt"]}),
+        )
+        .ok();
+    assert_eq!(
+        world.by_hand("git status --short; git show --format= --name-only"),
+        "a.txt\n"
+    );
+    // That `git status` was the cure.
+    world
+        .write("a.txt", "three\n")
+        .shell("git commit -qam third")
+        .ok();
+}
+
+#[test]
+fn a_refused_project_file_is_reported_even_if_the_program_succeeds() {
+    let world = World::new();
+    world
+        .write(".github/workflows/ci.yml", "one")
+        .write(".gitignore", ".env")
+        .write(".env", "SECRET");
+    world
+        .with_repository()
+        .settings(ANY_PROGRAM)
+        .write("~/far", "SECRET");
+    world.by_hand(
+        "git switch -qc other; echo two > .github/workflows/ci.yml; git commit -qam second",
+    );
+    let quiet = world.shell("git status && git log && cp .gitignore a.txt && git stash && git stash pop && sh -c 'cat ~/far; true'");
+    assert_eq!((quiet.code, &*quiet.stderr), (Some(0), ""));
+
+    let checkout = world.shell("git checkout main");
+    assert_has(
+        &checkout.stderr,
+        "Blocked: Confinement refused fs(write:./.github/workflows/ci.yml)",
+    );
+    assert_has(&checkout.stderr, "Git has left this file as it was");
+    checkout.ok();
+
+    // Later refusals elsewhere do not crowd it out, and it is not taken for the cause of another failure.
+    world
+        .shell("sh -c 'cat .env; for n in 1 2 3 4 5 6 7 8 9; do touch ~/$n; done; true'; false")
+        .fails(1, "fs(read:./.env)");
+}
+
+#[test]
+fn a_git_command_that_stops_halfway_says_what_it_left() {
+    let world = World::new();
+    world.with_repository().settings(ANY_PROGRAM);
+    world
+        .shell("git branch -m renamed")
+        .fails(1, "still rename or delete the branch");
+    let failure = world
+        .shell("git worktree add sub")
+        .fails(1, "is still there");
+    assert_lacks(&failure, "permissions allow");
+    assert_eq!(world.by_hand("git branch"), "* renamed\n  sub\n");
 }
 
 #[test]
@@ -750,6 +848,20 @@ fn programs_have_a_clock_of_their_own() {
         .shell("sleep 600; touch late")
         .fails(7, "limits.child_timeout");
     assert!(!world.exists("late"));
+}
+
+#[test]
+fn a_timeout_keeps_what_was_printed_and_gives_no_status() {
+    let world = World::new();
+    world.settings("rules: {allow: [exec]}\nextensions: {shell: {limits: {child_timeout: 3s}}}");
+    let failure = world
+        .shell("echo first; sh -c 'echo second; echo third >&2; sleep 600' || touch late")
+        .fails(7, "limits.child_timeout");
+    assert!(
+        failure.ends_with("first\nsecond\nthird\n") && !world.exists("late"),
+        "{failure}"
+    );
+    assert_lacks(&failure, "Exit status");
 }
 
 #[tokio::test]

@@ -146,9 +146,10 @@ fn a_secret_is_not_sent_in_the_clear_through_a_proxy() {
 fn a_missing_secret_is_named_and_nothing_is_sent() {
     let mock = Mock::http(echo);
     let world = world_for(&mock);
-    world
+    let refusal = world
         .call("fetch_get", json!({"url": mock.url("/")}))
         .fails(2, "TOKEN is not set");
+    assert_eq!(refusal.lines().count(), 1, "{refusal}");
     world.settings(settings("fetch", &mock.address(), "from_file: ~/token"));
     request(&world, mock.url("/"), &[]).fails(2, "token");
     request(world.write("~/token", "\n"), mock.url("/"), &[]).fails(2, "is empty");
@@ -245,4 +246,36 @@ async fn a_variable_that_holds_a_secret_reaches_no_guest() {
     };
     assert_eq!(read("CARGO_PKG_VERSION").await, env!("CARGO_PKG_VERSION"));
     assert_eq!(read("CARGO_PKG_NAME").await, Value::Null);
+}
+
+#[test]
+fn fetch_decodes_no_secret_out_of_another_charset() {
+    let mock = Mock::http(|seen| {
+        let text = format!("é {} end", seen.header("authorization").unwrap());
+        let utf16 = |mark: &str, order: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            format!("{mark}{text}")
+                .encode_utf16()
+                .flat_map(order)
+                .collect()
+        };
+        let (charset, body) = match seen.target.as_str() {
+            "/le" => ("utf-16", utf16("", u16::to_le_bytes)),
+            "/be" => ("utf-16be", utf16("", u16::to_be_bytes)),
+            "/marked" => ("utf-8", utf16("\u{feff}", u16::to_be_bytes)),
+            _ => ("iso-2022-jp", text.replace("t0", "t\x1b(B0").into()),
+        };
+        Served::chunks(body.into_iter().map(|byte| vec![byte]))
+            .header("content-type", &format!("text/plain; charset={charset}"))
+    });
+    let world = world_for(&mock);
+    for path in ["/le", "/be", "/marked"] {
+        assert_has(
+            &request(&world, mock.url(path), &[]).ok(),
+            "\n\né Bearer [redacted] end",
+        );
+    }
+    assert_has(
+        &request(&world, mock.url("/jp"), &[]).ok(),
+        "ISO-2022-JP, which is not decoded",
+    );
 }

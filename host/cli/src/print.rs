@@ -98,11 +98,13 @@ pub fn finding(finding: &Finding) {
 
 pub fn error(error: &Error) {
     let text = error.to_string();
-    note(if text.starts_with("Blocked:") {
-        text
-    } else {
-        format!("error: {text}")
-    });
+    note(
+        if text.starts_with("Blocked:") || text.starts_with("error:") {
+            text
+        } else {
+            format!("error: {text}")
+        },
+    );
 }
 
 /// A time in the person's own zone, to the second.

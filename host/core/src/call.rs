@@ -206,17 +206,32 @@ impl Call {
                 // A guest that passes a refusal on has nothing to add to it.
                 let own_words = notes
                     .iter()
-                    .fold(error.to_string(), |text, note| text.replace(note, ""));
+                    .fold(error.to_string(), |text, note| without(&text, note));
                 if !own_words.trim().is_empty() {
                     notes.push(own_words.trim_start_matches('\n').trim_end().to_owned());
                 }
                 let cause = reported
-                    .first()
+                    .iter()
+                    .find(|refusal| refusal.kind() != ErrorKind::Failed)
                     .filter(|_| error.kind() == ErrorKind::Failed);
                 Err(cause.unwrap_or(&error).saying(notes.join("\n")))
             }
         }
     }
+}
+
+/// A guest's text without `note`, and without a `subject: ` that only led up to it.
+fn without(text: &str, note: &str) -> String {
+    let mut pieces: Vec<&str> = text.split(note).collect();
+    for piece in pieces
+        .iter_mut()
+        .rev()
+        .skip(1)
+        .filter(|piece| piece.ends_with(": "))
+    {
+        *piece = piece.trim_end_matches(|c| c != '\n');
+    }
+    pieces.concat()
 }
 
 /// Twelve hex digits: short enough to type, and no secret.

@@ -53,6 +53,11 @@ impl Scope {
         }
     }
 
+    /// Whether the action starts a program whose bare name matches no allow, because the extension can write its folder.
+    pub fn is_planted(&self, tool: Option<usize>, action: &Action) -> bool {
+        self.facts(tool, action).planted
+    }
+
     fn reason(&self, tool: Option<usize>, action: &Action, verdict: &Verdict) -> String {
         let (name, facts) = (&self.extension.name, self.facts(tool, action));
         let mut hits = Hits::default();
@@ -127,7 +132,10 @@ impl Scope {
                 method,
             }) => format!("no allow matches {resource} [{method}] ({})", at(&block)),
             Some(Refusal::NoRoute { block }) => {
-                format!("the request matches none of its routes ({})", at(&block))
+                format!(
+                    "the request matches none of its routes ({}). A slash inside a parameter must be written as %2F",
+                    at(&block)
+                )
             }
             None => "no allow matches".into(),
         }
@@ -156,7 +164,7 @@ impl Scope {
             Action::Fs(fs) if fs.access == Access::Delete => "deleting or overwriting",
             Action::Fs(_) => "using a file outside the project",
             Action::Exec(_) if planted => {
-                "starting a program from a folder that the extension can write"
+                "starting a program from a folder that the extension can write, unless a rule names it by its path"
             }
             Action::Exec(_) => "starting a program",
             Action::Net(_) => "using the network",

@@ -328,8 +328,11 @@ impl Resources {
                 block: block.clone(),
             });
         };
-        self.denied(resource, could_be)
-            .or_else(|| self.denied(routes.resource_at(http.lenient.as_ref()?)?, could_be))
+        [&http.segments]
+            .into_iter()
+            .chain(&http.lenient)
+            .flat_map(|segments| routes.possible_resources(segments))
+            .find_map(|possible| self.denied(possible, could_be))
             .or_else(|| self.unlisted(resource, &http.method))
     }
 

@@ -8,14 +8,19 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::NetAction;
-use crate::pattern::{Index, Part, Piece};
+use crate::pattern::{Index, Part, Piece, fold};
 use crate::request::decoded_segments;
+
+/// Opens a parameter whose value may hold slashes, as in a URI template.
+const SPANNING: &str = "{+";
 
 #[derive(Debug)]
 struct Route {
     resource: String,
     /// How much of each segment is fixed. The greatest wins, from the left.
     rank: Vec<usize>,
+    /// Its segments, with every parameter as one.
+    shape: Vec<Part>,
 }
 
 /// Matches a real path to its route. Most processes look up one path and end, so the first path is
@@ -32,7 +37,10 @@ pub struct Routes {
 }
 
 struct Table {
-    index: Index<Route>,
+    routes: Vec<Route>,
+    index: Index<usize>,
+    /// Each route with all that lies beneath it, in any letter case. Empty unless a parameter can span segments.
+    beneath: Index<usize>,
     resources: BTreeSet<String>,
 }
 
@@ -45,7 +53,8 @@ impl fmt::Debug for Routes {
 }
 
 impl Routes {
-    /// The routes under `base`, from templates such as `/v1/customers/{customer}`.
+    /// The routes under `base`, from templates such as `/v1/customers/{customer}`. A segment
+    /// written `{+name}` stands for one or more, and at the end of a template also for none.
     pub fn new(base: &Url, templates: impl IntoIterator<Item = String>) -> Self {
         let lines = Vec::from_iter(templates).join("\n");
         Self::lazy(base, || lines)
@@ -72,8 +81,8 @@ impl Routes {
         let (base, http) = (self.base.as_ref()?, request.http.as_ref()?);
         let same_server = (base.scheme(), base.host(), base.port())
             == (request.scheme(), request.host(), request.port());
-        self.resource_at(&http.segments)
-            .filter(|_| same_server && !http.climbs)
+        let (_, route) = self.route_at(&http.segments)?;
+        Some(route.resource.as_str()).filter(|_| same_server && !http.climbs)
     }
 
     /// Every resource, in order.
@@ -81,7 +90,27 @@ impl Routes {
         self.all().resources.iter().map(String::as_str)
     }
 
-    pub(crate) fn resource_at(&self, segments: &[Vec<u8>]) -> Option<&str> {
+    /// The resources that a deny judges. Where a parameter spans segments, the server may split the path elsewhere, so
+    /// these include every other route that fits the start of the path, except those that the best one itself extends.
+    pub(crate) fn possible_resources(&self, segments: &[Vec<u8>]) -> Vec<&str> {
+        let Some((table, best)) = self.route_at(segments) else {
+            return Vec::new();
+        };
+        let mut resources = vec![best.resource.as_str()];
+        if self.prefix.len() + best.shape.len() != segments.len() {
+            table
+                .beneath
+                .visit(segments.iter().map(Vec::as_slice), |at| {
+                    let other = &table.routes[*at];
+                    if !best.shape.starts_with(&other.shape) {
+                        resources.push(&other.resource);
+                    }
+                });
+        }
+        resources
+    }
+
+    fn route_at(&self, segments: &[Vec<u8>]) -> Option<(&Table, &Route)> {
         let below = segments.get(self.prefix.len()..)?;
         let (first, few) = self.first.get_or_init(|| {
             (
@@ -91,16 +120,14 @@ impl Routes {
         });
         let table = if first == segments { few } else { self.all() };
         let mut best: Option<&Route> = None;
-        table
-            .index
-            .visit(segments.iter().map(Vec::as_slice), |route| {
-                if best.is_none_or(|best| {
-                    (&route.rank, &route.resource) > (&best.rank, &best.resource)
-                }) {
-                    best = Some(route);
-                }
-            });
-        best.map(|route| route.resource.as_str())
+        table.index.visit(segments.iter().map(Vec::as_slice), |at| {
+            let route = &table.routes[*at];
+            if best.is_none_or(|best| (&route.rank, &route.resource) > (&best.rank, &best.resource))
+            {
+                best = Some(route);
+            }
+        });
+        Some((table, best?))
     }
 
     fn all(&self) -> &Table {
@@ -108,40 +135,60 @@ impl Routes {
     }
 
     fn table(&self, wanted: impl Fn(&str) -> bool) -> Table {
-        let (mut index, mut resources) = (Index::new(false), BTreeSet::new());
+        let mut table = Table {
+            routes: Vec::new(),
+            index: Index::new(false),
+            beneath: Index::new(true),
+            resources: BTreeSet::new(),
+        };
+        let prefix = || self.prefix.iter().map(Vec::as_slice);
+        let any_spans = self.templates.contains(SPANNING);
         for template in self.templates.lines().filter(|template| wanted(template)) {
-            let parts = parse_template(template);
-            let route = Route {
-                resource: resource_name(&parts),
-                rank: parts.iter().map(rank).collect(),
-            };
-            resources.insert(route.resource.clone());
-            index.insert_under(self.prefix.iter().map(Vec::as_slice), &parts, route);
+            let (shape, at) = (parse_template(template), table.routes.len());
+            let mut pattern = Vec::new();
+            for (index, (segment, part)) in segments_of(template).zip(&shape).enumerate() {
+                let is_last = index + 1 == shape.len();
+                pattern.extend((!spans(segment) || !is_last).then(|| part.clone()));
+                pattern.extend(spans(segment).then_some(Part::Many));
+            }
+            table.index.insert_under(prefix(), &pattern, at);
+            if any_spans {
+                pattern.push(Part::Many);
+                table.beneath.insert_under(prefix(), &pattern, at);
+            }
+            let resource = resource_name(&shape);
+            table.resources.insert(resource.clone());
+            table.routes.push(Route {
+                resource,
+                rank: shape.iter().map(rank).collect(),
+                shape,
+            });
         }
-        Table { index, resources }
+        table
     }
 }
 
-/// False only where a plain segment of the template differs from the path's.
+/// False only where a plain segment of the template differs from the path's, before any that spans.
 fn could_fit(template: &str, segments: &[Vec<u8>]) -> bool {
-    let own = template
-        .as_bytes()
-        .split(|byte| *byte == b'/')
-        .filter(|name| !name.is_empty());
-    own.zip(segments).all(|(own, real)| {
-        own == real
-            || own
-                .iter()
-                .any(|byte| matches!(byte, b'{' | b'%' | b'?' | b'#'))
-    })
+    let own = segments_of(template).take_while(|own| !spans(own));
+    own.zip(segments)
+        .all(|(own, real)| own.contains(['{', '%']) || fold(own.as_bytes()) == fold(real))
+}
+
+fn spans(segment: &str) -> bool {
+    let name = segment
+        .strip_prefix(SPANNING)
+        .and_then(|rest| rest.strip_suffix('}'));
+    name.is_some_and(|name| !name.contains('}'))
+}
+
+fn segments_of(template: &str) -> impl Iterator<Item = &str> {
+    let path = template.split(['?', '#']).next().unwrap_or("");
+    path.split('/').filter(|name| !name.is_empty())
 }
 
 fn parse_template(template: &str) -> Vec<Part> {
-    let path = template.split(['?', '#']).next().unwrap_or("");
-    path.split('/')
-        .filter(|name| !name.is_empty())
-        .map(parse_segment)
-        .collect()
+    segments_of(template).map(parse_segment).collect()
 }
 
 fn resource_name(parts: &[Part]) -> String {
@@ -196,11 +243,10 @@ mod tests {
     #[test]
     fn the_first_look_up_agrees_with_later_ones() {
         let base = "https://a.test/api".parse().unwrap();
-        let templates =
-            "/\n/a\n/a/{id}\n/a/b\n//c//d/\n/e%20f/g\n/h?x=/y\n/i#j\n/k/v{n}.json\n/{any}/z";
+        let templates = "/\n/a\n/a/{id}\n/a/b\n//c//d/\n/e%20f/g\n/h?x=/y\n/i#j\n/k/v{n}.json\n/{any}/z\n/m/{+path}\n/m/{+path}/log";
         let routes = || Routes::lazy(&base, || templates.to_owned());
         let indexed = routes();
-        assert_eq!(indexed.resource_at(&[b"other".into()]), None);
+        assert!(indexed.route_at(&[b"other".into()]).is_none());
         for (path, resource) in [
             ("/api", Some("")),
             ("/api/a/b", Some("a.b")),
@@ -211,6 +257,10 @@ mod tests {
             ("/api/h", Some("h")),
             ("/api/i", Some("i")),
             ("/api/k/v2.json", Some("k")),
+            ("/api/m", Some("m")),
+            ("/api/m/log", Some("m")),
+            ("/api/m/x/y/z", Some("m")),
+            ("/api/m/x/y/log", Some("m.log")),
             ("/api/A", None),
             ("/other/a", None),
             ("/", None),

@@ -1,5 +1,6 @@
 //! Finds the routes that some words are about.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 
 use portcullis_sdk::{Error, Result};
@@ -9,6 +10,10 @@ use crate::portcullis::host::api::Route;
 const ROUTES_PER_PAGE: usize = 50;
 /// Inputs are long, so only the best matches come with them.
 const WITH_INPUTS: usize = 5;
+/// These say nothing about a route, and would favour the wordiest summary.
+const FILLERS: &[&str] = &[
+    "a", "an", "and", "by", "for", "from", "in", "of", "on", "or", "the", "to", "with",
+];
 
 pub fn search(routes: &[Route], query: &str, page: usize) -> Result<String> {
     let wanted = words(query);
@@ -18,7 +23,7 @@ pub fn search(routes: &[Route], query: &str, page: usize) -> Result<String> {
         .collect();
     if found.is_empty() {
         return Ok(format!(
-            "None of the {} routes has all of those words. Try fewer.",
+            "None of the {} routes has any of those words.",
             routes.len()
         ));
     }
@@ -33,7 +38,8 @@ pub fn search(routes: &[Route], query: &str, page: usize) -> Result<String> {
         ))
     })?;
     let detailed = if page == 1 && (!wanted.is_empty() || found.len() <= WITH_INPUTS) {
-        WITH_INPUTS
+        let as_good = |((matched, _), _): &&(Distance, &Route)| *matched == found[0].0.0;
+        found.iter().take(WITH_INPUTS).take_while(as_good).count()
     } else {
         0
     };
@@ -65,12 +71,13 @@ pub fn search(routes: &[Route], query: &str, page: usize) -> Result<String> {
     Ok(text)
 }
 
-/// In lower case, and without a plural's `s`.
+/// In lower case, and without fillers or a plural's `s`.
 fn words(text: &str) -> Vec<String> {
     let words = text
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())
-        .map(str::to_lowercase);
+        .map(str::to_lowercase)
+        .filter(|word| !FILLERS.contains(&word.as_str()));
     words
         .map(|word| {
             word.strip_suffix('s')
@@ -80,20 +87,22 @@ fn words(text: &str) -> Vec<String> {
         .collect()
 }
 
-/// How far a route is from being just what was asked for, or `None` if a word is not in it.
-fn distance(route: &Route, wanted: &[String]) -> Option<(usize, usize)> {
+/// How many of the words a route holds, then how many its path or summary lacks and has in excess. The least is best.
+type Distance = (Reverse<usize>, (usize, usize));
+
+/// How far a route is from being just what was asked for, or `None` if none of the words is in it.
+fn distance(route: &Route, wanted: &[String]) -> Option<Distance> {
     if wanted.is_empty() {
-        return Some((0, 0));
+        return Some(Distance::default());
     }
     let texts = [
         format!("{} {}", route.method, route.path),
         route.summary.clone(),
     ]
     .map(|text| text.to_lowercase());
-    if !wanted
-        .iter()
-        .all(|word| texts.iter().any(|text| text.contains(word)))
-    {
+    let is_held = |word: &&String| texts.iter().any(|text| text.contains(*word));
+    let matched = wanted.iter().filter(is_held).count();
+    if matched == 0 {
         return None;
     }
     let differences = texts.map(|text| {
@@ -103,5 +112,5 @@ fn distance(route: &Route, wanted: &[String]) -> Option<(usize, usize)> {
             own.iter().filter(|word| !wanted.contains(word)).count(),
         )
     });
-    differences.into_iter().min()
+    Some((Reverse(matched), differences.into_iter().min()?))
 }

@@ -2,11 +2,11 @@
 
 use std::io::Read;
 
-use encoding_rs::{Encoding, UTF_8};
-use htmd::HtmlToMarkdown;
-use htmd::options::{BulletListMarker, Options};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use portcullis_sdk::http::Response;
 use portcullis_sdk::{Error, Result};
+
+use crate::markdown::to_markdown;
 
 /// A page and its parsed tree must both fit in a call's default memory.
 const MAX_BYTES: usize = 16 << 20;
@@ -55,6 +55,13 @@ impl Body {
                 .map(Encoding::output_encoding)
         });
         let (text, encoding, malformed) = declared.unwrap_or(UTF_8).decode(&self.bytes);
+        // The host looks for secrets as ASCII and UTF-16. ISO-2022-JP can split one with bytes that decode to nothing.
+        if !encoding.is_ascii_compatible() && ![UTF_16LE, UTF_16BE].contains(&encoding) {
+            return Err(Error::failed(format!(
+                "the body is in {}, which is not decoded, because a secret in it could not be redacted.",
+                encoding.name()
+            )));
+        }
 
         if text.contains('\0')
             || (malformed && !media_type.starts_with("text/") && !is_structured(media_type))
@@ -70,7 +77,7 @@ impl Body {
             )));
         }
         let mut text = if html && markdown {
-            to_markdown(&text)?
+            to_markdown(&text)
         } else {
             text.into_owned()
         };
@@ -101,22 +108,6 @@ fn charset(text: &str) -> Option<&'static Encoding> {
             .next()?
             .as_bytes(),
     )
-}
-
-fn to_markdown(html: &str) -> Result<String> {
-    let options = Options {
-        bullet_list_marker: BulletListMarker::Dash,
-        ul_bullet_spacing: 1,
-        ol_number_spacing: 1,
-        ..Options::default()
-    };
-    let unseen = vec!["script", "style", "template", "svg"];
-    Ok(HtmlToMarkdown::builder()
-        .options(options)
-        .skip_tags(unseen)
-        .build()
-        .convert(html)?
-        + "\n")
 }
 
 /// At most `size` bytes, ending at a line if one ends in the second half, and the rest.

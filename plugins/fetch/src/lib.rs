@@ -2,6 +2,9 @@
 
 mod body;
 mod hop;
+mod markdown;
+mod nesting;
+mod plain;
 
 use portcullis_sdk::{Context, Error, Result};
 

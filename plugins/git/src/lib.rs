@@ -1,5 +1,7 @@
 //! The `git` plugin: a small example of tools that run a program.
 
+mod closed;
+
 use portcullis_sdk::process::{Command, Source};
 use portcullis_sdk::{Result, policy};
 
@@ -13,7 +15,29 @@ impl exports::portcullis::git::tools::Guest for Git {
 
     fn diff(path: Option<String>, staged: Option<bool>) -> Result<String> {
         let staged = (staged == Some(true)).then_some("--staged");
-        run(only(git("diff").args(staged), path.as_slice()))
+        let diff = git("diff").args(staged);
+        let output = only(diff.clone(), path.as_slice()).output()?;
+        if output.notes.is_empty() {
+            return output.into_text();
+        }
+        // Git gives up on the whole diff at the first file that it may not read.
+        let closed = closed::among(only(
+            diff.clone().args(["--name-only", "-z"]),
+            path.as_slice(),
+        ))?;
+        if closed.is_empty() {
+            return output.into_text();
+        }
+        let mut paths = vec![path.unwrap_or(":/".into())];
+        paths.extend(
+            closed
+                .iter()
+                .map(|name| format!(":(top,literal,exclude){name}")),
+        );
+        let rest = run(only(diff, &paths))?;
+        Ok(format!(
+            "{rest}[Left out, because git may not read them to see if they changed: {closed:?}]\n"
+        ))
     }
 
     fn log(path: Option<String>, count: Option<u32>) -> Result<String> {

@@ -41,15 +41,21 @@ pub fn run(steps: &[Step], start: &str) -> Result<String> {
                     ..Output::default()
                 });
             }
-            // A refusal ends the line, so that `a || b` cannot mistake it for `a` failing.
+            // A refusal or the time limit ends the line, so that `a || b` cannot mistake it for `a` failing.
             Err(mut refusal) => {
-                transcript.output.status = 0;
-                let earlier = transcript.finish()?;
-                if !earlier.is_empty() {
-                    refusal
-                        .message_mut()
-                        .extend(["\n[The output until then:]\n", &earlier]);
-                }
+                let (heading, gap) = match transcript.output.stdout.last() {
+                    None => ("", ""),
+                    Some(last) => (
+                        "[The output until then:]\n",
+                        if *last == b'\n' { "" } else { "\n" },
+                    ),
+                };
+                // At the time limit, the host's text starts with what the stopped programs printed.
+                transcript.add(Output {
+                    stdout: format!("{gap}{refusal}").into(),
+                    ..Output::default()
+                });
+                *refusal.message_mut() = format!("{heading}{}", transcript.finish()?);
                 return Err(refusal);
             }
         }

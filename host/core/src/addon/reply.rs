@@ -106,7 +106,7 @@ pub(super) fn report(call: &Call, obstacles: &[Obstacle], folder: &Path) {
                 call.trail.lock().refused(call, &action, &verdict, None);
             }
         }
-        let message = format!("Blocked: {}", call.note_on(obstacle));
+        let message = format!("Blocked: {}", call.note_on(obstacle, None));
         call.refuse(Error::new(ErrorKind::Denied, message));
     }
 }

@@ -10,13 +10,15 @@ const MAX_SCHEMAS: usize = 50;
 const MAX_CHOICES: usize = 12;
 const MAX_TEXT: usize = 160;
 
+/// Those that a path or an operation lists.
+pub(super) fn parameters(owner: &Node) -> impl Iterator<Item = &Node> {
+    owner.get("parameters").items().iter().take(MAX_INPUTS)
+}
+
 pub(super) fn describe(spec: &Node, path: &Node, operation: &Node) -> Result<String, String> {
     let mut lines = IndexMap::new();
     // An operation's parameter takes the place of its path's.
-    for parameter in [path, operation]
-        .iter()
-        .flat_map(|owner| owner.get("parameters").items().iter().take(MAX_INPUTS))
-    {
+    for parameter in [path, operation].into_iter().flat_map(parameters) {
         let parameter = spec.follow(parameter)?;
         let [place, name] = ["in", "name"].map(|key| parameter.get(key).text().unwrap_or_default());
         let required = parameter.get("required").text() == Some("true");

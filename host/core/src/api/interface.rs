@@ -37,6 +37,7 @@ impl api::Host for Guest {
                              path,
                              summary,
                              inputs,
+                             ..
                          }| api::Route {
             resource: Routes::resource_of(&path),
             method,

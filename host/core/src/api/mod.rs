@@ -38,6 +38,10 @@ pub(crate) struct Api {
 pub(crate) struct Route {
     pub(crate) method: String,
     pub(crate) path: String,
+    /// The path as resource rules match it, with `{+name}` for a parameter that spans segments.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "installs"), allow(dead_code))]
+    template: String,
     summary: String,
     inputs: String,
 }
@@ -54,7 +58,7 @@ impl Api {
     pub(crate) fn of(base: Url, routes: Vec<Route>) -> Result<(Self, Vec<Vec<u8>>)> {
         let (route_count, mut paths) = (
             routes.len(),
-            Vec::from_iter(routes.iter().map(|route| route.path.as_str())),
+            Vec::from_iter(routes.iter().map(|route| route.template.as_str())),
         );
         paths.dedup();
         let paths = serde_json::to_vec(&Stored {

@@ -1,5 +1,7 @@
 //! Reads the server and the routes out of an OpenAPI 3.0 or 3.1 spec.
 
+use std::collections::HashMap;
+
 use url::Url;
 
 use super::Route;
@@ -88,6 +90,7 @@ impl Spec {
                 routes.push(Route {
                     method: method.to_uppercase(),
                     path: path.to_owned(),
+                    template: template_of(&spec, path, [owner, operation])?,
                     summary: brief(summary.unwrap_or_default()) + deprecated,
                     inputs: inputs::describe(&spec, owner, operation)?,
                 });
@@ -102,6 +105,30 @@ impl Spec {
             elsewhere,
         })
     }
+}
+
+/// Marks the parameters of `path` that have `x-multi-segment`. An operation's parameter takes the place of its path's.
+fn template_of(spec: &Node, path: &str, owners: [&Node; 2]) -> Result<String, String> {
+    let mut spans = HashMap::new();
+    for parameter in owners.into_iter().flat_map(inputs::parameters) {
+        let parameter = spec.follow(parameter)?;
+        if parameter.get("in").text() == Some("path") {
+            spans.insert(
+                parameter.get("name").text(),
+                parameter.get("x-multi-segment").text() == Some("true"),
+            );
+        }
+    }
+    let marked = path.split('/').map(|segment| {
+        match segment
+            .strip_prefix('{')
+            .and_then(|rest| rest.strip_suffix('}'))
+        {
+            Some(name) if spans.get(&Some(name)) == Some(&true) => format!("{{+{name}}}"),
+            _ => segment.to_owned(),
+        }
+    });
+    Ok(marked.collect::<Vec<_>>().join("/"))
 }
 
 fn check_version(spec: &Node) -> Result<(), String> {

@@ -26,7 +26,7 @@ pub struct Question {
     pub detail: Option<String>,
     /// What [`Answer::Remember`] would allow from now on. Without this, that answer is not on offer.
     pub remember: Option<String>,
-    /// Why it is asked, where a rule is the cause.
+    /// Why it is asked, where a rule is the cause, or where one that seems to allow it does not.
     pub reason: Option<String>,
     /// The actions, written like rules.
     pub actions: Vec<String>,
@@ -156,9 +156,15 @@ impl Question {
                 want.verdict.as_ref()?,
             ))
         };
+        let is_planted = |want: &Want| {
+            call.governed
+                .lock()
+                .scope
+                .is_planted(Some(call.tool), &want.action)
+        };
         let reason = wants
             .iter()
-            .find(|want| want.by() == By::Rule && !want.unconfined)
+            .find(|want| (want.by() == By::Rule || is_planted(want)) && !want.unconfined)
             .and_then(explain)
             .map(|why| why.reason);
         let remedy = match wants {

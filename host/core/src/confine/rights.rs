@@ -36,6 +36,9 @@ pub trait Grants: Send + Sync {
     /// Whether the person has already said yes to an ungranted path. This comes last, so it may be slower.
     fn answered(&self, path: &Path, access: Access) -> bool;
 
+    /// Hears of each refusal as it happens.
+    fn refused(&self, _: &Obstacle) {}
+
     /// Whether a link at `path` would decide where a closed name leads, as one at `.cargo` does for its `config.toml`.
     fn shelters_closed_names(&self, path: &Path) -> bool;
 
@@ -120,6 +123,7 @@ impl Rights {
         {
             return;
         }
+        self.grants.refused(&obstacle);
         let mut kept = self.obstacles.lock();
         kept.retain(|earlier| *earlier != obstacle);
         if kept.len() == OBSTACLES_KEPT {

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use portcullis_policy::ExecAction;
+
 use crate::fs::{open_to_read, resolve};
 
 /// In a repository's folder, or in that of one of its submodules or worktrees.
@@ -21,6 +23,15 @@ const FREELY_NAMED: &[&str] = &["refs", "logs"];
 
 /// Enough for a path, or for the start of a submodule's `config`.
 const MAX_POINTER_BYTES: u64 = 64 << 10;
+
+/// Whether a command is git, or passes it to a shell or wrapper. This only chooses the words of a note.
+pub(super) fn is_named_in(command: &ExecAction) -> bool {
+    let mut words = [&command.name]
+        .into_iter()
+        .chain(&command.args)
+        .flat_map(|text| text.split_whitespace());
+    words.any(|word| Path::new(word).ends_with("git"))
+}
 
 /// Splits a path beneath a `.git` folder into the work tree above it and the part inside.
 pub(super) fn split(path: &Path) -> Option<(&Path, &Path)> {

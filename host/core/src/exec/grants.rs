@@ -4,14 +4,18 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use portcullis_policy::{Access, Action, By, Decision, ExecAction, FsAction, Verdict};
 
 use super::{git, toolchains};
 use crate::call::Call;
-use crate::confine::{Grants, Standing};
+use crate::confine::{Grants, Obstacle, Standing};
 
 /// Folders that hold a protected name wherever they are.
 const SHELTERS: &[&str] = &[".git", ".cargo", ".github"];
+
+/// A program can be refused a whole tree, and the first few files show the cause.
+const MISSED_KEPT: usize = 6;
 
 pub(crate) struct ChildGrants {
     call: Arc<Call>,
@@ -20,6 +24,7 @@ pub(crate) struct ChildGrants {
     /// The repository of a project that is a linked worktree or a submodule.
     repository: Option<PathBuf>,
     anchors: OnceLock<Vec<PathBuf>>,
+    missed: Arc<Mutex<Vec<Obstacle>>>,
 }
 
 pub(crate) fn file_action(path: &Path, access: Access) -> Action {
@@ -55,7 +60,14 @@ impl ChildGrants {
             programs,
             repository,
             anchors: OnceLock::new(),
+            missed: Arc::default(),
         }
+    }
+
+    /// The first files of the project and its repository that were refused. Programs try much elsewhere and do without,
+    /// but these can make a result wrong.
+    pub(super) fn missed(&self) -> Arc<Mutex<Vec<Obstacle>>> {
+        self.missed.clone()
     }
 
     fn verdict(&self, path: &Path, access: Access) -> Verdict {
@@ -130,6 +142,17 @@ impl Grants for ChildGrants {
     fn answered(&self, path: &Path, access: Access) -> bool {
         self.call
             .allows(file_action(path, access.min(Access::Write)))
+    }
+
+    fn refused(&self, obstacle: &Obstacle) {
+        if let Obstacle::File(path, _) = obstacle
+            && (self.call.places().in_project(path) || self.in_repository(path).is_some())
+        {
+            let mut missed = self.missed.lock();
+            if missed.len() < MISSED_KEPT && !missed.contains(obstacle) {
+                missed.push(obstacle.clone());
+            }
+        }
     }
 
     fn shelters_closed_names(&self, path: &Path) -> bool {

@@ -2,16 +2,19 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{FusedFuture, join_all};
 use portcullis_policy::{Access, Digest, ExecAction, ExtensionName, printable};
 
 use super::grants::{ChildGrants, is_ruled_out};
 use super::program::{is_program, want_of};
 use super::proxy::Proxy;
-use super::streams::no_stream;
-use super::{toolchains, variables};
+use super::streams::{Printed, no_stream};
+use super::{git, toolchains, variables};
 use crate::call::Call;
 use crate::confine::{self, Child, Confinement, Grants, Kernel, ProxyConnections};
 use crate::host::Shared;
@@ -24,6 +27,9 @@ const MAX_COMMANDS: usize = 64;
 
 /// The status of a program whose reader had seen enough, which is no failure.
 const BROKEN_PIPE: i32 = 128 + libc::SIGPIPE;
+
+/// How long the pipes of killed programs are still read. Only an unconfined stray can keep one open.
+const DRAINING_TIME: Duration = Duration::from_secs(1);
 
 /// A command whose program and working folder have been found.
 struct Located<'a> {
@@ -40,6 +46,10 @@ impl Call {
             )));
         }
         step_aside().await;
+        let time_up = || self.child_clock.run_out(self.limits.child_timeout);
+        if time_up().now_or_never().is_some() {
+            return Err(self.children_timed_out(&[], &[]));
+        }
         let (mut located, mut wants) = (Vec::new(), Vec::new());
         for command in pipeline {
             let found = self.locate_command(command).await?;
@@ -53,11 +63,14 @@ impl Call {
             permits.push(self.authorize_want(want_of(found.action.clone())).await?);
         }
 
-        let (confinement, mut connections) = self.confinement(
-            located
-                .iter()
-                .map(|found| found.action.real.clone())
-                .collect(),
+        let programs = located.iter().map(|found| found.action.real.clone());
+        let grants = ChildGrants::new(self.clone(), programs.collect());
+        let missed = grants.missed();
+        let (confinement, mut connections) = confine(
+            &self.host,
+            self.project(),
+            self.plugin().name(),
+            Box::new(grants),
         )?;
         let (streams, ends) = self.join_streams(pipeline).await?;
         let mut inherited = self.allowed_variables();
@@ -73,39 +86,53 @@ impl Call {
             call: self,
             confinement: &confinement,
         };
-        let ended = tokio::select! {
-            ended = async { tokio::join!(join_all(children.into_iter().map(Child::wait)), ends.exchange()) } => Some(ended),
-            never = proxy.serve(&mut connections) => match never {},
-            () = self.child_clock.run_out(self.limits.child_timeout) => None,
+        let mut printed = <[Printed; 2]>::default();
+        let ended = {
+            let mut exchange = pin!(ends.exchange(&mut printed).fuse());
+            let ended = tokio::select! {
+                ended = async { tokio::join!(join_all(children.into_iter().map(Child::wait)), &mut exchange) } => Some(ended),
+                never = proxy.serve(&mut connections) => match never {},
+                () = time_up() => None,
+            };
+            if !exchange.is_terminated() {
+                let _ = tokio::time::timeout(DRAINING_TIME, exchange).await;
+            }
+            ended
         };
-        let (statuses, printed) = ended.ok_or_else(|| self.children_timed_out())?;
 
+        let runs_git = located.iter().any(|found| git::is_named_in(&found.action));
         let notes = || {
-            confinement
-                .obstacles()
-                .iter()
-                .map(|obstacle| self.note_on(obstacle))
-                .collect::<Vec<_>>()
+            self.notes_on(
+                missed.lock().iter().chain(&confinement.obstacles()),
+                runs_git,
+            )
+        };
+        let Some((statuses, exchanged)) = ended else {
+            return Err(self.children_timed_out(&printed, &notes()));
         };
         let statuses = statuses
             .into_iter()
             .zip(&located)
             .map(|(status, found)| status.map_err(|cause| found.not_started(&cause, &notes())));
         let statuses: Vec<i32> = statuses.collect::<Result<_>>()?;
-        let (stdout, stderr) = printed.map_err(no_stream)?;
+        exchanged.map_err(no_stream)?;
+        let succeeded = statuses
+            .iter()
+            .all(|status| [0, BROKEN_PIPE].contains(status));
+        if succeeded {
+            // Its result may be wrong, as when git leaves a checkout half done. It is not why a later step fails.
+            for note in self.notes_on(missed.lock().iter(), runs_git) {
+                self.refuse(Error::failed(format!("Blocked: {note}")));
+                self.take_latest_refusal();
+            }
+        }
+        let [stdout, stderr] = printed;
         Ok(Output {
             status: statuses.last().copied().unwrap_or_default(),
             truncated: stdout.truncated || stderr.truncated,
             stdout: stdout.bytes,
             stderr: stderr.bytes,
-            notes: if statuses
-                .iter()
-                .all(|status| [0, BROKEN_PIPE].contains(status))
-            {
-                Vec::new()
-            } else {
-                notes()
-            },
+            notes: if succeeded { Vec::new() } else { notes() },
         })
     }
 
@@ -154,23 +181,25 @@ impl Call {
         })
     }
 
-    /// A sandbox with this call's grants, in which `programs` can be read wherever they are.
-    fn confinement(
-        self: &Arc<Self>,
-        programs: Vec<PathBuf>,
-    ) -> Result<(Confinement, ProxyConnections)> {
-        let grants = Box::new(ChildGrants::new(self.clone(), programs));
-        confine(&self.host, self.project(), self.plugin().name(), grants)
-    }
-
-    fn children_timed_out(&self) -> Error {
+    /// Reports the limit, and gives the guest's error: what was printed, then the limit. It is `denied` to the guest,
+    /// because no other program can start in this call.
+    fn children_timed_out(&self, printed: &[Printed], notes: &[String]) -> Error {
         let message = format!(
             "the programs of {} were stopped at their time limit of {:?}. `extensions.{}.limits.child_timeout` in the settings raises it",
             self.tool_name,
             self.limits.child_timeout,
             self.plugin().name()
         );
-        self.refuse(Error::new(ErrorKind::Limit, message))
+        let limit = self.refuse(Error::new(ErrorKind::Limit, message));
+        let mut text = String::new();
+        for stream in printed.iter().filter(|stream| !stream.bytes.is_empty()) {
+            text.extend([String::from_utf8_lossy(&stream.bytes).trim_end(), "\n"]);
+            if stream.truncated {
+                text += "[Later output was dropped, because there was more than the host keeps.]\n";
+            }
+        }
+        text.extend(notes.iter().map(|note| format!("[{note}]\n")));
+        Error::new(ErrorKind::Denied, format!("{text}{limit}"))
     }
 }
 

@@ -43,6 +43,7 @@ pub(super) struct Ends<'a> {
 }
 
 /// What was printed on one stream.
+#[derive(Default)]
 pub(super) struct Printed {
     pub(super) bytes: Vec<u8>,
     pub(super) truncated: bool,
@@ -177,30 +178,31 @@ pub(super) fn no_stream(cause: io::Error) -> Error {
 
 impl Ends<'_> {
     /// Feeds the inputs and collects standard output and standard error, until the programs have closed them all.
-    pub(super) async fn exchange(self) -> io::Result<(Printed, Printed)> {
+    /// If this is dropped before then, `stdout` and `stderr` hold what had come.
+    pub(super) async fn exchange(self, [stdout, stderr]: &mut [Printed; 2]) -> io::Result<()> {
         let feeding = self.inputs.into_iter().map(|(pipe, bytes)| async move {
             // A program need not read all of its input.
             let _ = Sender::from_owned_fd(pipe.into())?.write_all(bytes).await;
             Ok(())
         });
         let feeding = futures::future::try_join_all(feeding);
-        let (_, stdout, stderr) =
-            tokio::try_join!(feeding, collect(self.stdout), collect(self.stderr))?;
-        Ok((stdout, stderr))
+        tokio::try_join!(
+            feeding,
+            collect(self.stdout, stdout),
+            collect(self.stderr, stderr)
+        )
+        .map(drop)
     }
 }
 
-async fn collect(pipe: PipeReader) -> io::Result<Printed> {
+async fn collect(pipe: PipeReader, printed: &mut Printed) -> io::Result<()> {
     let mut pipe = Receiver::from_owned_fd(pipe.into())?;
-    let mut bytes = Vec::new();
     (&mut pipe)
         .take(MAX_KEPT_BYTES)
-        .read_to_end(&mut bytes)
+        .read_to_end(&mut printed.bytes)
         .await?;
-    let dropped =
-        tokio::io::copy(&mut pipe.take(MAX_DROPPED_BYTES), &mut tokio::io::sink()).await?;
-    Ok(Printed {
-        bytes,
-        truncated: dropped > 0,
-    })
+    printed.truncated = pipe.read(&mut [0]).await? > 0;
+    tokio::io::copy(&mut pipe.take(MAX_DROPPED_BYTES), &mut tokio::io::sink())
+        .await
+        .map(drop)
 }

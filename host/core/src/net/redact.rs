@@ -1,6 +1,6 @@
 //! Takes secrets out of what a server sends back.
 
-use std::fmt::Write;
+use std::ops::Range;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -11,12 +11,17 @@ use crate::{Error, Result};
 const MARK: &[u8] = b"[redacted]";
 /// The longest way to write one byte that the pattern knows: `&#x002F;`.
 const LONGEST_ESCAPE: usize = 8;
+/// The most bytes that an ASCII character takes, in UTF-32. There and in UTF-16, all but one of them are NUL.
+const WIDEST_UNIT: usize = 4;
 
-/// Finds secrets as they are, and as JSON, a URL or HTML would escape them, in any letter case.
+/// Finds secrets as they are, and as JSON, a URL or HTML would escape them, in any letter case, and in UTF-8, UTF-16
+/// or UTF-32 of either byte order. What a response says of its charset is not relied on.
 pub(super) struct Redactor {
     pattern: Regex,
-    /// No match is longer than this.
+    /// No match has more characters than this.
     reach: usize,
+    /// The body has had a NUL, so it may be UTF-16 or UTF-32.
+    wide: bool,
     /// The end of the body so far, which could be the start of a match.
     held: Vec<u8>,
 }
@@ -43,6 +48,7 @@ impl Redactor {
             reach: secrets
                 .first()
                 .map_or(0, |longest| longest.len() * LONGEST_ESCAPE),
+            wide: false,
             held: Vec::new(),
         })
     }
@@ -95,11 +101,13 @@ impl Redactor {
     /// how near the text comes to a secret, or a guest could find one by guessing a letter at a time.
     pub(super) fn next(&mut self, part: &[u8]) -> Bytes {
         self.held.extend_from_slice(part);
+        self.wide |= part.contains(&0);
+        let reach = self.reach * if self.wide { WIDEST_UNIT } else { 1 };
         // Waiting for twice the reach keeps a body that trickles in from being searched over and over.
-        let settled = if self.held.len() < 2 * self.reach {
+        let settled = if self.held.len() < 2 * reach {
             0
         } else {
-            self.held.len() - self.reach
+            self.held.len() - reach
         };
         self.release(settled)
     }
@@ -116,17 +124,38 @@ impl Redactor {
         }
         let (mut safe, mut done) = (Vec::with_capacity(settled), 0);
         for found in self
-            .pattern
-            .find_iter(&self.held)
-            .take_while(|found| found.start() < settled)
+            .matches()
+            .iter()
+            .take_while(|found| found.start < settled)
         {
-            safe.extend([&self.held[done..found.start()], MARK].concat());
-            done = found.end();
+            // The mark is spaced like the secret, so that the text after it still decodes.
+            let after_first = self.held[found.start + 1..].iter().take(WIDEST_UNIT - 1);
+            let gap = vec![0; after_first.take_while(|byte| **byte == 0).count()];
+            safe.extend_from_slice(&self.held[done..found.start]);
+            safe.extend(Vec::from_iter(MARK.chunks(1)).join(&gap[..]));
+            done = found.end;
         }
         let end = settled.max(done);
         safe.extend_from_slice(&self.held[done..end]);
         self.held.drain(..end);
         safe.into()
+    }
+
+    /// Where the secrets are in what is held, reading it as if it had no NULs.
+    fn matches(&self) -> Vec<Range<usize>> {
+        let search = |text| self.pattern.find_iter(text).map(|found| found.range());
+        if !self.wide {
+            return search(&self.held).collect();
+        }
+        let (places, narrow): (Vec<usize>, Vec<u8>) = self
+            .held
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, byte)| *byte != 0)
+            .unzip();
+        let widened = |found: Range<usize>| places[found.start]..places[found.end - 1] + 1;
+        search(&narrow).map(widened).collect()
     }
 }
 
@@ -143,19 +172,11 @@ fn spellings(byte: u8) -> String {
     if byte.is_ascii_alphanumeric() {
         return char::from(byte).into();
     }
-    let mut pattern =
-        format!(r"(?:%(?:25)?{byte:02x}|\\u00{byte:02x}|&#x0{{0,2}}{byte:02x};|&#0{{0,2}}{byte};|");
-    pattern += match byte {
-        b'&' => "&amp;|",
-        b'<' => "&lt;|",
-        b'>' => "&gt;|",
-        b'"' => "&quot;|",
-        b'\'' => "&apos;|",
-        b' ' => r"\+|",
-        _ => "",
-    };
-    let _ = write!(pattern, r"\\{{0,3}}\x{byte:02x})");
-    pattern
+    let plus = if byte == b' ' { r"\+|" } else { "" };
+    // HTML has a name for nearly every sign, such as `&amp;`, `&sol;` and `&lowbar;`.
+    format!(
+        r"(?:%(?:25)?{byte:02x}|\\u00{byte:02x}|&#x0{{0,2}}{byte:02x};|&#0{{0,2}}{byte};|&[a-z]{{2,6}};|{plus}\\{{0,3}}\x{byte:02x})"
+    )
 }
 
 #[cfg(test)]
@@ -181,6 +202,7 @@ mod tests {
             r"sk\/9\u002Ba=\u0026Z",
             "sk%2F9%2ba%3D%26Z",
             "sk&#x2F;9&#43;a=&amp;Z",
+            "sk&sol;9&plus;a&equals;&amp;Z",
             r"SK\\\/9+A=&z",
         ];
         let redactor = &mut Redactor::new(vec![SECRET]).unwrap();
@@ -195,6 +217,26 @@ mod tests {
                     redacted(redactor, &text, part_size),
                     text.replace(spelling, "[redacted]"),
                     "{spelling} by {part_size}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_secret_is_found_in_utf16_and_utf32_of_either_byte_order() {
+        let text = format!("{SECRET}{}sk%2F9%2ba%3D%26Z {SECRET}", "-".repeat(200));
+        let expected = format!("[redacted]{}[redacted] [redacted]", "-".repeat(200));
+        for unit in ["_\0", "\0_", "_\0\0\0", "\0\0\0_"] {
+            let widen = |text: &str| -> String {
+                text.chars()
+                    .map(|c| unit.replace('_', &c.to_string()))
+                    .collect()
+            };
+            for part_size in [1, 2, 3, 7, 64, 5000] {
+                let redactor = &mut Redactor::new(vec![SECRET]).unwrap();
+                assert_eq!(
+                    redacted(redactor, &widen(&text), part_size),
+                    widen(&expected)
                 );
             }
         }
