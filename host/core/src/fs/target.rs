@@ -67,6 +67,12 @@ impl Target {
         self.stat.as_ref().ok().map(id_of)
     }
 
+    /// The path, and what it was at each link on the way.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = &Path> {
+        self.aliases.iter().chain([&self.path]).map(PathBuf::as_path)
+    }
+
     pub(crate) fn action(&self, access: Access) -> Action {
         Action::Fs(FsAction {
             access,

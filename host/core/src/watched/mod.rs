@@ -1,5 +1,8 @@
 //! Remembers which files a snapshot was made from, so that each call can tell cheaply whether one changed.
 
+#[cfg(target_os = "linux")]
+mod alarm;
+
 use std::ffi::CString;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -30,6 +33,8 @@ pub(crate) struct Stamp {
 pub(crate) struct Watched {
     files: Vec<(CString, Option<Stamp>)>,
     unsettled: bool,
+    #[cfg(target_os = "linux")]
+    alarm: parking_lot::Mutex<alarm::Alarm>,
 }
 
 impl Stamp {
@@ -76,11 +81,21 @@ impl Watched {
         Ok(stamp)
     }
 
+    pub(crate) fn unchanged(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if let Some(mut alarm) = self.alarm.try_lock() {
+            let names = self.files.iter().map(|(name, _)| name.as_bytes());
+            let files = names.map(|name| Path::new(std::ffi::OsStr::from_bytes(name)));
+            return alarm.unless_silent(files, || self.look_unchanged());
+        }
+        self.look_unchanged()
+    }
+
     #[allow(
         clippy::unnecessary_cast,
         reason = "the types of these fields differ by platform"
     )]
-    pub(crate) fn unchanged(&self) -> bool {
+    fn look_unchanged(&self) -> bool {
         use rustix::io::Errno;
         !self.unsettled
             && self
