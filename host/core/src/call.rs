@@ -63,7 +63,7 @@ impl Call {
         host: &Arc<Shared>,
         tool_name: &str,
         arguments: Map<String, Value>,
-    ) -> Result<Self> {
+    ) -> Result<Arc<Self>> {
         let snapshot = host.snapshot()?;
         let (extension, tool) = snapshot.tool(tool_name)?;
         let export = &extension.plugin.description.tools[tool];
@@ -73,7 +73,7 @@ impl Call {
             .arguments(arguments)
             .map_err(|cause| Error::usage(format!("{tool_name}: {cause}")))?;
         let text_of = |name: &String| export.argument_text(name, &arguments).map(String::from);
-        Ok(Self {
+        Ok(Arc::new(Self {
             id: new_id(),
             host: host.clone(),
             governed: Mutex::new(extension.clone()),
@@ -103,7 +103,7 @@ impl Call {
             addon_place: Mutex::default(),
             extension: extension.clone(),
             snapshot,
-        })
+        }))
     }
 
     pub(crate) fn plugin(&self) -> &Plugin {

@@ -53,8 +53,7 @@ impl Drop for Running {
     }
 }
 
-pub(crate) fn start(call: Call, slot: Slot) -> Started {
-    let call = Arc::new(call);
+pub(crate) fn start(call: Arc<Call>, slot: Slot) -> Started {
     let mut work: Pin<Box<dyn Future<Output = Result<Reply>> + Send>> = Box::pin(run(call.clone()));
     let outer = ON_CALLERS_THREAD.replace(true);
     // No waker is needed: a call that is not done is polled again on its own thread.

@@ -42,7 +42,8 @@ pub async fn serve_stdio(host: Host) -> Result<()> {
         is_skipping: false,
         outbox,
     };
-    match Server(host).serve(lines).await {
+    // Boxed, or rmcp would copy each request's 8 KB future ten times over to spawn it.
+    match Server(host).into_dyn().serve(lines).await {
         Ok(service) => service.waiting().await.map(drop).map_err(failed),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(failed(error)),
