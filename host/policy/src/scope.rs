@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use crate::limits::LimitKeys;
 use crate::matching::visit_path;
@@ -10,6 +10,7 @@ use crate::places::segments;
 use crate::policy::{Layer, REVIEW, Sources};
 use crate::resources::{Refusal, Resources};
 use crate::rule_set::{Effect, Entry, RuleSet};
+use crate::settings::Stated;
 use crate::tool_rule::{Context, Tools};
 use crate::{
     Access, Decision, Extension, ExtensionName, FileError, Invalid, Limits, Mode, Origin, Policy,
@@ -20,9 +21,12 @@ use crate::{
 #[derive(Debug)]
 pub struct Scope {
     pub(crate) policy: Policy,
-    pub(crate) extension: Extension,
-    pub(crate) tools: Tools,
-    pub(crate) rules: RuleSet,
+    pub(crate) extension: Arc<Extension>,
+    pub(crate) tools: Arc<Tools>,
+    /// Compiled for the first decision, so that an extension which is only listed costs little under many rules.
+    pub(crate) rules: LazyLock<RuleSet, Box<dyn FnOnce() -> RuleSet + Send>>,
+    /// For each tool, whether a deny with no pattern removes it.
+    denied: Vec<bool>,
     pub(crate) resources: Resources,
     /// The `enabled: false` that turns the extension off.
     pub(crate) disabled: Option<Entry>,
@@ -39,7 +43,7 @@ pub struct Scope {
 impl Scope {
     pub(crate) fn new(policy: &Policy, extension: &Extension) -> Result<Self, FileError> {
         let (sources, name) = (&*policy.sources, &extension.name);
-        let tools = tagged_tools(sources, extension)?;
+        let tools = Arc::new(tagged_tools(sources, extension)?);
         let resources = Resources::new(sources, extension)?;
         let secrets = sources.trusted_layers().flat_map(|layer| {
             layer
@@ -47,8 +51,18 @@ impl Scope {
                 .into_iter()
                 .flat_map(move |own| layer.secrets(own))
         });
+        let named = tool_rules(policy, name, &tools)?;
+        let denies =
+            |entries: &Vec<Entry>| entries.iter().any(|entry| entry.effect == Effect::Deny);
+        let denied = named.whole_tool.iter().map(denies).collect();
+        let extension = Arc::new(extension.clone());
+        let rest = {
+            let (policy, extension, tools) = (policy.clone(), extension.clone(), tools.clone());
+            move || with_the_rest(named, &policy, &extension, &tools)
+        };
         Ok(Self {
-            rules: compile(policy, extension, &tools)?,
+            denied,
+            rules: LazyLock::new(Box::new(rest)),
             disabled: sources
                 .layers()
                 .find_map(|layer| disabling(layer, name))
@@ -63,7 +77,7 @@ impl Scope {
             limits: limits(sources, name),
             secrets: secrets.collect(),
             policy: policy.clone(),
-            extension: extension.clone(),
+            extension,
             tools,
             resources,
         })
@@ -74,7 +88,7 @@ impl Scope {
         self.disabled.is_none()
             && self.in_profile.get(tool) == Some(&true)
             && self.removed[tool].is_none()
-            && !self.has_whole_tool(Some(tool), Effect::Deny)
+            && !self.denied[tool]
     }
 
     fn has_whole_tool(&self, tool: Option<usize>, effect: Effect) -> bool {
@@ -258,44 +272,68 @@ impl Scope {
     }
 }
 
-fn compile(policy: &Policy, extension: &Extension, tools: &Tools) -> Result<RuleSet, FileError> {
+/// The rules in force for an extension, each with its file.
+fn in_force<'a>(
+    policy: &'a Policy,
+    name: &'a ExtensionName,
+) -> impl Iterator<Item = (Layer<'a>, Stated<'a>)> {
+    let all = policy.sources.layers();
+    all.flat_map(move |layer| layer.stated_for(name).map(move |stated| (layer, stated)))
+        .filter(|(layer, stated)| layer.trusted || stated.decision != Decision::Allow)
+}
+
+fn entry(layer: Layer, stated: &Stated) -> Entry {
+    let origin = layer
+        .settings
+        .origin(stated.rule.as_str(), stated.line, stated.reason);
+    Entry::stated(stated.decision.into(), Some(origin))
+}
+
+/// Only a rule that names a tool can be wrong for an extension.
+fn tool_rules(policy: &Policy, name: &ExtensionName, tools: &Tools) -> Result<RuleSet, FileError> {
     let mut rules = RuleSet::new(tools.all.len());
+    for (layer, stated) in in_force(policy, name).filter(|(_, stated)| !stated.rule.is_capability())
+    {
+        let context = Context::of(&stated, layer, policy, tools);
+        rules
+            .add_rule(stated.rule, entry(layer, &stated), context)
+            .map_err(|why| layer.settings.error(stated.line, why))?;
+    }
+    Ok(rules)
+}
+
+fn with_the_rest(
+    mut rules: RuleSet,
+    policy: &Policy,
+    extension: &Extension,
+    tools: &Tools,
+) -> RuleSet {
     rules.guards.fs.share(&policy.paths);
-    for layer in policy.sources.layers() {
-        let (settings, bases) = (layer.settings, layer.bases());
+    for layer in policy.sources.trusted_layers() {
         let declared = extension.needs.iter().filter(|_| layer.folder.is_none());
         let added = layer
             .own(&extension.name)
-            .filter(|_| layer.trusted)
             .into_iter()
             .flat_map(|own| &own.needs);
         for need in declared
             .chain(added.map(|need| &need.value.0))
             .filter_map(Rule::capability)
         {
-            rules.add(need, Entry::stated(Effect::Reach, None), bases, policy);
-        }
-        for stated in layer
-            .stated_for(&extension.name)
-            .filter(|stated| layer.trusted || stated.decision != Decision::Allow)
-        {
-            let origin = settings.origin(stated.rule.as_str(), stated.line, stated.reason);
-            let context = Context {
+            rules.add(
+                need,
+                Entry::stated(Effect::Reach, None),
+                layer.bases(),
                 policy,
-                tools,
-                bases,
-                own: stated.extension.is_some(),
-            };
-            rules
-                .add_rule(
-                    stated.rule,
-                    Entry::stated(stated.decision.into(), Some(origin)),
-                    context,
-                )
-                .map_err(|why| settings.error(stated.line, why))?;
+            );
         }
     }
-    Ok(rules)
+    for (layer, stated) in in_force(policy, &extension.name) {
+        if let Some(capability) = stated.rule.capability() {
+            let context = Context::of(&stated, layer, policy, tools);
+            rules.add_capability(capability, entry(layer, &stated), context);
+        }
+    }
+    rules
 }
 
 fn disabling(layer: Layer, name: &ExtensionName) -> Option<Arc<Origin>> {

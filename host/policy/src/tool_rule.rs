@@ -6,9 +6,11 @@ use indexmap::IndexMap;
 
 use crate::message::nearest_within;
 use crate::pattern::{Bases, Part};
+use crate::policy::Layer;
 use crate::request::known_method;
 use crate::rule::{Capability, Subject, ToolName, in_rule, leading_word};
 use crate::rule_set::{Effect, Entry, RuleSet};
+use crate::settings::Stated;
 use crate::{Extension, Invalid, Kind, Policy, Rule, ToolTags};
 
 /// An extension's tools by public name, with the person's own tags applied.
@@ -71,6 +73,17 @@ pub(crate) struct Context<'a> {
     pub own: bool,
 }
 
+impl<'a> Context<'a> {
+    pub fn of(stated: &Stated, layer: Layer<'a>, policy: &'a Policy, tools: &'a Tools) -> Self {
+        Self {
+            policy,
+            tools,
+            bases: layer.bases(),
+            own: stated.extension.is_some(),
+        }
+    }
+}
+
 impl RuleSet {
     pub fn add_rule(&mut self, rule: &Rule, entry: Entry, context: Context) -> Result<(), Invalid> {
         match rule.subject() {
@@ -82,7 +95,7 @@ impl RuleSet {
         Ok(())
     }
 
-    fn add_capability(&mut self, capability: &Capability, entry: Entry, context: Context) {
+    pub fn add_capability(&mut self, capability: &Capability, entry: Entry, context: Context) {
         if context.own && entry.effect == Effect::Allow {
             self.add(
                 capability,
