@@ -140,7 +140,7 @@ impl Call {
         content: Option<&str>,
     ) -> Result<Vec<Want>, FsError> {
         let removes = access == Access::Delete && content.is_none();
-        let (target, access) = self.meant_by(path, access).await?;
+        let (target, access) = self.meant_by(path, access, None).await?;
         let mut want = if removes {
             target.action(access).into()
         } else {
@@ -173,8 +173,8 @@ impl Call {
         from: &Path,
         to: &Path,
     ) -> Result<Vec<Want>, FsError> {
-        let (from, leaving) = self.meant_by(from, Access::Delete).await?;
-        let (to, arriving) = self.meant_by(to, Access::Write).await?;
+        let (from, leaving) = self.meant_by(from, Access::Delete, None).await?;
+        let (to, arriving) = self.meant_by(to, Access::Write, None).await?;
         let mut wants = self.wants_to_move(&from, leaving, &to, arriving).await?;
         wants.extend(missing_folders_above(&to));
         Ok(wants)
@@ -201,15 +201,29 @@ impl Call {
         Ok(wants)
     }
 
-    /// Whether a plugin's `file` request would go ahead with no question.
-    pub(crate) async fn allows_file(&self, path: &Path, access: Access) -> bool {
-        let meant = self.meant_by(path, access).await;
-        meant.is_ok_and(|(target, access)| self.allows(target.action(access)))
+    /// Whether a plugin's `file` request would go ahead with no question. `last` holds the one before, since a walk
+    /// asks about a whole folder at once.
+    pub(crate) async fn allows_file(
+        &self,
+        path: &Path,
+        access: Access,
+        last: &mut Option<Target>,
+    ) -> bool {
+        let meant = self.meant_by(path, access, last.take()).await;
+        meant.is_ok_and(|(target, access)| self.allows(last.insert(target).action(access)))
     }
 
-    async fn meant_by(&self, path: &Path, access: Access) -> Result<(Target, Access), FsError> {
-        // Deleting a link deletes the link, and not what it leads to.
-        let mut target = self.find(path, access != Access::Delete).await?;
+    async fn meant_by(
+        &self,
+        path: &Path,
+        access: Access,
+        last: Option<Target>,
+    ) -> Result<(Target, Access), FsError> {
+        let mut target = match last.and_then(|last| last.sibling(path)) {
+            Some(target) => target,
+            // Deleting a link deletes the link, and not what it leads to.
+            None => self.find(path, access != Access::Delete).await?,
+        };
         let access = match access {
             Access::Read => Access::Read,
             Access::Write => self.access_to_change(&target, false),

@@ -27,6 +27,11 @@ impl Open {
         Ok(bytes)
     }
 
+    /// Whether a read reached the end, which spares the guest a second one to find out.
+    pub(super) fn ends_after(&self, offset: u64, got: usize, wanted: usize) -> bool {
+        got < wanted.min(CHUNK) && (got == 0 || offset.saturating_add(got as u64) == self.size)
+    }
+
     /// Reads without holding up other calls: from the page cache, or else on the call's own thread.
     pub(super) async fn read_politely(&self, size: usize, offset: u64) -> io::Result<Vec<u8>> {
         if let Some(bytes) = on_callers_thread()

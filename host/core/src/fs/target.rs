@@ -70,7 +70,10 @@ impl Target {
     /// The path, and what it was at each link on the way.
     #[cfg(target_os = "linux")]
     pub(crate) fn spellings(&self) -> impl Iterator<Item = &Path> {
-        self.aliases.iter().chain([&self.path]).map(PathBuf::as_path)
+        self.aliases
+            .iter()
+            .chain([&self.path])
+            .map(PathBuf::as_path)
     }
 
     pub(crate) fn action(&self, access: Access) -> Action {
@@ -103,6 +106,14 @@ impl Target {
     /// The entry called `name` in the folder that is this target, and is open as `folder`.
     pub(super) fn child(path: &Path, folder: &Arc<OwnedFd>, name: &OsStr) -> Self {
         Self::new(Ok(folder.clone()), path.join(name))
+    }
+
+    /// What is at `path`, without finding the folder again, if that is a plain entry of the same one.
+    pub(super) fn sibling(&self, path: &Path) -> Option<Self> {
+        let (folder, name) = (self.path.parent()?, path.file_name()?);
+        let target = (path.parent()? == folder && !ends_as_folder(path))
+            .then(|| Some(Self::child(folder, self.parent.as_ref().ok()?, name)))??;
+        (target.kind() != Some(FileType::Symlink)).then_some(target)
     }
 
     /// Whether the folder and what it holds under the name are still the ones that were judged.

@@ -416,11 +416,12 @@ impl types::HostDescriptor for Guest {
     }
 
     async fn read(&mut self, fd: Fd, size: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
-        let bytes = os(self
-            .file(&fd, false)?
-            .read_politely(size.try_into().unwrap_or(usize::MAX), offset)
-            .await)?;
-        let at_end = bytes.is_empty() && size > 0;
+        let (open, size) = (
+            self.file(&fd, false)?,
+            size.try_into().unwrap_or(usize::MAX),
+        );
+        let bytes = os(open.read_politely(size, offset).await)?;
+        let at_end = open.ends_after(offset, bytes.len(), size);
         Ok((bytes, at_end))
     }
 

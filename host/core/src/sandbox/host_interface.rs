@@ -52,13 +52,17 @@ impl policy::Host for Guest {
     }
 
     async fn allowed(&mut self, actions: Vec<policy::Action>) -> Vec<bool> {
-        let mut allowed = Vec::with_capacity(actions.len());
+        let (mut allowed, mut last) = (Vec::with_capacity(actions.len()), None);
         for action in actions {
             tokio::task::coop::consume_budget().await;
             allowed.push(match action {
                 policy::Action::Fs(file) => {
                     self.call
-                        .allows_file(&self.call.host.cwd.join(&file.path), file.access.into())
+                        .allows_file(
+                            &self.call.host.cwd.join(&file.path),
+                            file.access.into(),
+                            &mut last,
+                        )
                         .await
                 }
                 other => self.call.wants_of(&other).await.is_ok_and(|wants| {
