@@ -192,7 +192,7 @@ impl Call {
             return Err(errno.into());
         }
         self.note_removed(to);
-        self.files.lock().names.clear();
+        self.files.lock().names.moved();
         Ok(())
     }
 
@@ -255,7 +255,7 @@ impl Call {
             .await?;
         let ((old_parent, old_name), (new_parent, new_name)) = (source.place()?, link.place()?);
         linkat(old_parent, old_name, new_parent, new_name, AtFlags::empty())?;
-        self.files.lock().names.clear();
+        self.files.lock().names.moved();
         Ok(())
     }
 

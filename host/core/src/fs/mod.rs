@@ -13,9 +13,7 @@ mod target;
 mod tree;
 mod wasi;
 
-use std::collections::{HashMap, HashSet};
-
-use portcullis_policy::Access;
+use std::collections::HashSet;
 
 pub(crate) use errno::FsError;
 pub(crate) use handle::Handle;
@@ -37,7 +35,7 @@ pub(crate) struct Files {
     /// What the call itself made. Changing or removing these loses nothing, so it is only a write.
     made: HashSet<FileId>,
     journal: Option<Journal>,
-    names: HashMap<Access, other_names::Names>,
+    names: other_names::Names,
 }
 
 impl Files {
