@@ -76,8 +76,11 @@ impl Watched {
             .as_ref()
             .is_some_and(|metadata| age(metadata) < CLOCK_TICK);
         let stamp = metadata.as_ref().map(Stamp::of);
-        self.files.retain(|(watched, _)| *watched != name);
-        self.files.push((name, stamp.clone()));
+        match self.files.iter().find(|(watched, _)| *watched == name) {
+            // The global settings are read again as a possible overlay, and may have been saved in between.
+            Some((_, first)) => self.unsettled |= *first != stamp,
+            None => self.files.push((name, stamp.clone())),
+        }
         Ok(stamp)
     }
 
@@ -162,4 +165,20 @@ pub(crate) fn read_plain_file(path: &Path, limit: u64) -> io::Result<Option<(Vec
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(Some((bytes, metadata)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_save_between_two_reads_of_a_file_is_a_change() {
+        let (file, mut watched) = (tempfile::NamedTempFile::new().unwrap(), Watched::default());
+        for text in ["old", "new"] {
+            std::fs::write(&file, text).unwrap();
+            std::thread::sleep(2 * CLOCK_TICK);
+            watched.read(file.path()).unwrap();
+        }
+        assert!(!watched.unchanged());
+    }
 }
