@@ -6,8 +6,10 @@ The host's interfaces are the modules that componentize-py generates in
 
 import functools
 import os
+import sys
 import traceback
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import ParamSpec, TypeVar
 
 from componentize_py_types import Err
@@ -27,6 +29,7 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
+            _import_no_files()
             _enter_callers_folder()
             return function(*args, **kwargs)
         except Err:
@@ -35,6 +38,12 @@ def tool(function: Callable[P, T]) -> Callable[P, T]:
             raise Err(_reported(error)) from error
 
     return call
+
+
+def _import_no_files() -> None:
+    """The build's folders are gone, and their paths would now lead to the person's."""
+    if PathFinder in sys.meta_path:
+        sys.meta_path.remove(PathFinder)
 
 
 def _enter_callers_folder() -> None:

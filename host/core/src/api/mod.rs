@@ -130,12 +130,15 @@ impl Api {
     }
 }
 
-/// Whether a plugin with these imports is of no use until `api add` sets it up.
+/// Whether a plugin is of no use until `api add` sets it up. A Python plugin imports all that the host has, used or not.
 #[cfg(feature = "installs")]
 pub(crate) fn is_wanted_by(imports: &[String]) -> bool {
-    imports
+    !imports
         .iter()
-        .any(|import| import.starts_with("portcullis:host/api@"))
+        .any(|import| import.starts_with("portcullis:host/exec@"))
+        && imports
+            .iter()
+            .any(|import| import.starts_with("portcullis:host/api@"))
 }
 
 fn stored(home: &Home, name: &ExtensionName, digest: Digest) -> Result<Vec<u8>> {
