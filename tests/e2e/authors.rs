@@ -109,6 +109,10 @@ fn the_tutorial_works_in_rust() {
     );
     reads_only_the_project(&world);
 
+    installs_and_greets(&world);
+}
+
+fn installs_and_greets(world: &World) {
     world.run(&["review", "add", "greeter/greeter.wasm"]).ok();
     let mut install = Terminal::start(world.command(&["install", "greeter"]));
     install.expect("[y/n]").enter("y").exits(0);
@@ -129,11 +133,22 @@ fn the_tutorial_works_in_python() {
     let world = World::cold("empty");
     world.run(&["new", "greeter", "--lang", "python"]).ok();
     add_the_second_tool(&world, "python", "app.py", |source, code| {
-        format!("{source}\n{code}")
+        let late = "        if path == 'late':\n            import csv\n        with open";
+        format!("{source}\n{}", code.replace("        with open", late))
     });
     pack(&world).ok();
     greets_as_the_tutorial_shows(&world);
     reads_only_the_project(&world);
+    let late = dev_greeter(&world, "greet-all", "path=late");
+    assert_lacks(&late.fails(1, "ModuleNotFoundError"), "fs(read:");
+    installs_and_greets(&world);
+}
+
+#[test]
+fn pack_refuses_a_version_that_no_list_could_hold() {
+    let world = World::new();
+    world.write("plugin.yaml", "{name: a, version: '0.2'}");
+    world.run(&["pack"]).fails(2, "not a semantic version");
 }
 
 #[test]

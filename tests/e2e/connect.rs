@@ -186,6 +186,41 @@ fn an_earlier_entry_has_only_its_paths_brought_up_to_date() {
 }
 
 #[test]
+fn an_earlier_entry_gains_the_home_and_keeps_its_other_variables() {
+    let (world, start) = (World::new(), "command = 'portcullis'\nargs = ['serve']\n");
+    let json = r#"{"mcpServers": {"portcullis": {"command": "portcullis", "args": ["serve"]}}}"#;
+    let table = |rest: &str| format!("[mcp_servers.portcullis]\n{start}{rest}");
+    for ((client, file), text) in [
+        (CLIENTS[0], json.to_owned()),
+        (CLIENTS[3], table("")),
+        (CLIENTS[3], table("env = {KEPT = '1'}")),
+        (
+            CLIENTS[3],
+            table("[mcp_servers.portcullis.env]\nKEPT = '1'"),
+        ),
+    ] {
+        let connect = || {
+            let mut command = world.command(&["connect", client]);
+            Ran::from(
+                command
+                    .env("PORTCULLIS_HOME", &world.state)
+                    .output()
+                    .unwrap(),
+            )
+            .ok()
+        };
+        world.write(file, &text);
+        connect();
+        assert_has(&world.read(file), "PORTCULLIS_HOME");
+        assert_eq!(
+            world.read(file).contains("KEPT = '1'"),
+            text.contains("KEPT")
+        );
+        assert_has(&connect(), "already has");
+    }
+}
+
+#[test]
 fn a_file_that_cannot_be_added_to_is_left_as_it_is() {
     let world = World::new();
     let utf16: Vec<u8> = "\u{feff}{}"

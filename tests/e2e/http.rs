@@ -177,6 +177,9 @@ fn the_token_comes_from_a_file_however_it_was_saved_or_is_made_and_printed() {
         200
     );
 
+    let mut read = call_alone(&from_file, &[], "files_read", json!({"path": "token"}));
+    read.line_with("a secret that only the host may see");
+
     let mut made = Listening::start(&mut world.command(&["serve", "--http", "127.0.0.1:0"]));
     let printed = made.line();
     let status = |headers: &[(&str, &str)]| {

@@ -1,6 +1,6 @@
 //! What the `portcullis` program's commands and approvals page are built on. Running plugins needs none of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use portcullis_policy::{Digest, Extension, ExtensionName, Finding, Places, Policy, Risk, Rule};
@@ -8,7 +8,7 @@ use serde::Serialize;
 
 pub use crate::approvals::{Approvals, AutoKind, AutoWindow, Presence, Remembered};
 pub use crate::audit::{AuditFilter, AuditReader};
-pub use crate::component::pack;
+pub use crate::component::{pack, read_manifest};
 #[cfg(feature = "installs")]
 pub use crate::dev::Dev;
 #[cfg(feature = "installs")]
@@ -24,6 +24,13 @@ pub use crate::settings_files::{OverlayFile, SettingsEditor};
 use crate::snapshot::Snapshot;
 pub use crate::undo::{Undo, Undone};
 use crate::{Error, Home, Host, Result};
+
+/// Reads a file that a person named, if it exists. It may be as large as a component.
+pub fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
+    let read = crate::watched::read_plain_file(path, crate::install::MAX_BYTES);
+    let read = read.map_err(|cause| Error::usage(Error::at("read", path)(cause)))?;
+    Ok(read.map(|(bytes, _)| bytes))
+}
 
 /// The JSON Schema of a reviewed list.
 pub fn list_schema() -> schemars::Schema {

@@ -31,6 +31,7 @@ pub struct Builder {
     fallback_mode: Option<Mode>,
     auto_approve: bool,
     has_own_undo: bool,
+    secret_files: Vec<PathBuf>,
     built_in: bool,
     concurrency: Option<u32>,
     plugins: Vec<(String, Cow<'static, [u8]>)>,
@@ -89,6 +90,12 @@ impl Builder {
     /// With neither this nor a [`home`](Self::home), changing an existing file is judged as a `delete`.
     pub fn own_undo(mut self) -> Self {
         self.has_own_undo = true;
+        self
+    }
+
+    /// Puts a file of the application's own under the floor, so that no rule or answer opens it to a plugin.
+    pub fn secret_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.secret_files.push(file.into());
         self
     }
 
@@ -184,7 +191,9 @@ impl Builder {
             .min(crate::sandbox::calls_that_fit());
         let log = || Some(Arc::new(AuditLog::new(home?.clone())) as Arc<dyn AuditSink>);
         let idle = Arc::default();
+        let absolute = |file: &PathBuf| crate::fs::resolve(&cwd.join(file), true).path;
         let shared = Shared {
+            secret_files: self.secret_files.iter().map(absolute).collect(),
             idle: Arc::downgrade(&idle),
             cwd,
             project,

@@ -296,19 +296,19 @@ fn check_rules(current: Option<&Current>) -> Vec<Check> {
         let is_reported = topic.checks.iter().any(|check| {
             check.found.starts_with(&format!("{at}:")) && check.found.contains(&allow.rule)
         });
-        if !is_reported && let Some(why) = always_denied(current, &names, allow) {
+        if !is_reported && let Some(why) = overruled(current, &names, allow) {
             let found = format!("{at}: the allow `{}` never decides: {why}", allow.rule);
             topic.warn(
                 printable(&found),
-                "Remove it. A deny and the floor both come before any allow",
+                "Remove it. The floor, a deny and an ask all come before any allow",
             );
         }
     }
     topic.or_ok(format!("{} checked", rules.len()))
 }
 
-/// Why the floor or a deny takes all that an allow covers. Only a literal start with `/**` or ` *` after it is tried.
-fn always_denied(current: &Current, names: &[ExtensionName], allow: &ListedRule) -> Option<String> {
+/// Why the floor, a deny or an ask takes all that an allow covers. Only a literal start with `/**` or ` *` after it is tried.
+fn overruled(current: &Current, names: &[ExtensionName], allow: &ListedRule) -> Option<String> {
     let (capability, inside) = allow.rule.strip_suffix(')')?.split_once('(')?;
     let actions = match capability {
         // A deny of reading covers every operation, and no deny names a file called U+0001.
@@ -350,8 +350,12 @@ fn always_denied(current: &Current, names: &[ExtensionName], allow: &ListedRule)
         for action in &actions {
             let explained = current.explain(name, action, None).ok()?;
             let verdict = &explained.verdict;
-            if verdict.decision != Decision::Deny || !matches!(verdict.by, By::Floor | By::Rule) {
-                return None;
+            match (verdict.decision, verdict.by) {
+                (Decision::Deny, By::Floor | By::Rule) => {}
+                // An extension's own allow still widens its reach.
+                (Decision::Ask, By::Rule) if allow.extension.is_none() => {}
+                (_, By::Reach) if capability == "exec" => continue,
+                _ => return None,
             }
             why.get_or_insert(explained.why.reason);
         }

@@ -27,6 +27,7 @@ pub(crate) struct Shared {
     pub(crate) fallback_mode: Option<Mode>,
     pub(crate) auto_approve: bool,
     pub(crate) has_own_undo: bool,
+    pub(crate) secret_files: Vec<PathBuf>,
     /// The plugins that are part of the program.
     pub(crate) plugins: Vec<Arc<Plugin>>,
     pub(crate) last_snapshot: Mutex<Option<Arc<Snapshot>>>,
@@ -42,7 +43,10 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn places(&self) -> Places {
-        places::find(&self.cwd, self.project.as_deref(), self.home.as_ref())
+        Places {
+            secret_files: self.secret_files.clone(),
+            ..places::find(&self.cwd, self.project.as_deref(), self.home.as_ref())
+        }
     }
 }
 

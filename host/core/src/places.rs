@@ -17,6 +17,7 @@ pub(crate) fn find(cwd: &Path, project: Option<&Path>, host_home: Option<&Home>)
         host_home: host_home.map(|home| home.path().to_owned()),
         cwd: cwd.to_owned(),
         program: std::env::current_exe().ok(),
+        secret_files: Vec::new(),
     }
 }
 

@@ -41,7 +41,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         host_home: Some("/home/me/.portcullis".into()),
         project: Some("/home/me/proj".into()),
         cwd: "/home/me/proj".into(),
-        program: None,
+        ..Places::default()
     };
     let extension = Extension {
         name: "shell".parse()?,

@@ -279,5 +279,7 @@ pub(crate) fn paths(places: &Places) -> Vec<(Anchored, Entry)> {
             .iter()
             .map(|program| (Anchored::tree(program), HOST_PROGRAM.entry())),
     );
+    let secrets = places.secret_files.iter();
+    all.extend(secrets.map(|file| (Anchored::tree(file), SECRET_FILE.entry())));
     all
 }

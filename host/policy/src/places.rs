@@ -15,6 +15,8 @@ pub struct Places {
     pub cwd: PathBuf,
     /// The host's own program.
     pub program: Option<PathBuf>,
+    /// Files that hold a secret of the host's own.
+    pub secret_files: Vec<PathBuf>,
 }
 
 impl Places {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use portcullis::Result;
-use portcullis::admin::{pack, replace_file};
-use portcullis::policy::{Digest, Manifest, read_yaml};
+use portcullis::admin::{pack, read_file, read_manifest, replace_file};
+use portcullis::policy::{Digest, Manifest};
 
 use super::build::build;
 use crate::{print, usage};
@@ -27,16 +27,17 @@ pub struct Pack {
 impl Pack {
     pub fn run(self) -> Result<()> {
         // A slip in the manifest should not have to wait for a build.
-        let file = Path::new("plugin.yaml");
-        let yaml = read(file).map_err(|cause| {
-            usage(format!(
-                "{cause}. Run this in a plugin's folder, which `portcullis new NAME` makes"
-            ))
-        })?;
-        let Manifest { name, version, .. } = read_yaml(file, &yaml)?;
+        let Manifest { name, version, .. } = read_manifest(Path::new("plugin.yaml"))?;
 
         let built = self.wasm.map_or_else(build, Ok)?;
-        let packed = pack(&read(&built)?, Path::new(".")).map_err(usage)?;
+        let missing = || {
+            usage(format!(
+                "cannot read {}: there is no such file",
+                built.display()
+            ))
+        };
+        let packed =
+            pack(&read_file(&built)?.ok_or_else(missing)?, Path::new(".")).map_err(usage)?;
         let out = self.out.unwrap_or_else(|| format!("{name}.wasm").into());
         replace_file(&out, &packed)?;
         print::line(format!(
@@ -46,8 +47,4 @@ impl Pack {
             Digest::of(&packed)
         ))
     }
-}
-
-fn read(file: &Path) -> Result<Vec<u8>> {
-    std::fs::read(file).map_err(|cause| usage(format!("cannot read {}: {cause}", file.display())))
 }

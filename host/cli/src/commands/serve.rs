@@ -22,6 +22,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, host: Builder) -> Result<()> {
+        let host = self.http.token_file.iter().fold(host, Builder::secret_file);
         let host = host.fallback_mode(self.mode).build()?;
         let current = host.admin()?.current()?;
         // This reads every installed extension, which the handshake need not wait for.

@@ -54,13 +54,18 @@ impl Format for Servers {
         Ok(file.to_string())
     }
 
-    fn replace(&self, text: &str, keys: &[&str], value: &Value) -> Option<String> {
+    fn set(&self, text: &str, keys: &[&str], value: &Value) -> Option<String> {
         let (file, (last, above)) = (parse(text).ok()?, keys.split_last()?);
         let parent = [self.0, NAME]
             .iter()
             .chain(above)
-            .try_fold(file.object_value()?, |object, key| object.object_value(key))?;
-        parent.get(last)?.set_value(input(value));
+            .try_fold(file.object_value()?, |object, key| {
+                object.object_value_or_create(key)
+            })?;
+        match parent.get(last) {
+            Some(field) => field.set_value(input(value)),
+            None => drop(parent.append(last, input(value))),
+        }
         Some(file.to_string())
     }
 }

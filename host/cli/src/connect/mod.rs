@@ -3,12 +3,11 @@
 mod jsonc;
 mod toml;
 
-use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use portcullis::Result;
-use portcullis::admin::{Admin, replace_file};
+use portcullis::admin::{Admin, read_file, replace_file};
 use portcullis::policy::{Mode, Settings, edit};
 use serde_json::{Value, json};
 
@@ -43,8 +42,8 @@ trait Format {
     /// Our entry, if there is one.
     fn entry(&self, text: &str) -> Result<Option<Value>, String>;
     fn add(&self, text: &str, entry: &Value) -> Result<String, String>;
-    /// Replaces the value that these keys lead to in our entry, if it is there.
-    fn replace(&self, text: &str, keys: &[&str], value: &Value) -> Option<String>;
+    /// Sets the value that these keys lead to in our entry.
+    fn set(&self, text: &str, keys: &[&str], value: &Value) -> Option<String>;
 }
 
 impl Client {
@@ -116,7 +115,12 @@ impl Connect {
             ))?;
         }
         if new == old {
-            return print::line(format!("{} already has {NAME}.", file.display()));
+            let kept = if launch.profile.is_none() && text.contains("\"--profile") {
+                " Its profile stays: edit the file to change that."
+            } else {
+                ""
+            };
+            return print::line(format!("{} already has {NAME}.{kept}", file.display()));
         }
         replace_file(&file, new.as_bytes())?;
         print::line(format!(
@@ -147,7 +151,7 @@ impl Launch {
             Some(old) => {
                 let mut stale = wanted.iter().filter(|field| !has(old, field));
                 stale.try_fold(text.to_owned(), |text, (keys, value)| {
-                    format.replace(&text, keys, value)
+                    format.set(&text, keys, value)
                 })
             }
             None => {
@@ -229,20 +233,13 @@ fn read(project: &Path, name: &str) -> Result<String, String> {
             link.display()
         ));
     }
-    match std::fs::read(project.join(name)) {
-        Ok(bytes) => {
-            String::from_utf8(bytes).map_err(|bytes| {
-                match encoding_rs::Encoding::for_bom(bytes.as_bytes()) {
-                    Some((encoding, 2)) => {
-                        format!("it is in {}. Save it as UTF-8", encoding.name())
-                    }
-                    _ => "it is not valid UTF-8. Save it as UTF-8".to_owned(),
-                }
-            })
+    let bytes = read_file(&project.join(name)).map_err(|cause| cause.to_string())?;
+    String::from_utf8(bytes.unwrap_or_default()).map_err(|bytes| {
+        match encoding_rs::Encoding::for_bom(bytes.as_bytes()) {
+            Some((encoding, 2)) => format!("it is in {}. Save it as UTF-8", encoding.name()),
+            _ => "it is not valid UTF-8. Save it as UTF-8".to_owned(),
         }
-        Err(error) if error.kind() == NotFound => Ok(String::new()),
-        Err(error) => Err(format!("cannot read it: {error}")),
-    }
+    })
 }
 
 /// With a mode in our settings, a `--mode` that finds its way into the client's file has no effect.

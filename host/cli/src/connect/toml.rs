@@ -60,7 +60,7 @@ impl Format for Servers {
                 if inline.is_empty() { " " } else { "," }
             ));
         }
-        let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let end = line_end(text);
         let gap = end.repeat(if text.is_empty() {
             0
         } else {
@@ -72,13 +72,33 @@ impl Format for Servers {
         ))
     }
 
-    fn replace(&self, text: &str, keys: &[&str], value: &Value) -> Option<String> {
+    fn set(&self, text: &str, mut keys: &[&str], value: &Value) -> Option<String> {
         let file = parse(text).ok()?;
-        let old = [SERVERS, NAME]
-            .iter()
-            .chain(keys)
-            .try_fold(file.as_item(), |item, key| item.get(key))?
-            .span()?;
-        Some([&text[..old.start], &write(value), &text[old.end..]].concat())
+        let mut item = file.get(SERVERS)?.get(NAME)?;
+        while let Some(inner) = keys.first().and_then(|key| item.get(key)) {
+            (item, keys) = (inner, &keys[1..]);
+        }
+        if keys.is_empty() {
+            let old = item.span()?;
+            return Some([&text[..old.start], &write(value), &text[old.end..]].concat());
+        }
+        // A new key goes before one that the table has, unless that one is the end of a dotted name.
+        let table = item.as_table_like().filter(|table| !table.is_dotted())?;
+        let (first, _) = table.iter().find(|(_, item)| !item.is_table_like())?;
+        let (before, after) = text.split_at(table.key(first)?.span()?.start);
+        let gap = if item.is_inline_table() {
+            ", "
+        } else {
+            line_end(text)
+        };
+        Some(format!(
+            "{before}{} = {}{gap}{after}",
+            keys.join("."),
+            write(value)
+        ))
     }
+}
+
+fn line_end(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }

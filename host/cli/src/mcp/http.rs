@@ -27,7 +27,7 @@ pub struct Http {
     pub address: Option<SocketAddr>,
     /// Read the bearer token from this file. Without it, from $PORTCULLIS_TOKEN; without that, one is made and printed
     #[arg(long, value_name = "FILE", requires = "address")]
-    token_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
     /// Also answer to this host name, such as a load balancer's. Can be repeated
     #[arg(long, value_name = "NAME", requires = "address", value_parser = host_name)]
     allow_host: Vec<String>,

@@ -3,7 +3,7 @@
 use portcullis_policy::{Access, Action, By, Decision, Explanation, Scope, Verdict};
 
 use crate::confine::Kernel;
-use crate::exec::{file_action, is_denied_program, program_action};
+use crate::exec::{file_action, git, is_denied_program, program_action};
 
 /// Decides an action as a call of the add-on would meet it.
 pub(crate) fn explain(
@@ -22,6 +22,20 @@ pub(crate) fn explain(
         Action::Call(_) if verdict.decision == Decision::Allow && !Kernel::detect().confines() => {
             verdict.decision = Decision::Ask;
             why.reason = "held for approval because this system cannot confine an add-on".into();
+        }
+        Action::Fs(file)
+            if file.access > Access::Read
+                && verdict.decision != Decision::Deny
+                && verdict.by != By::Rule
+                && let Some((work_tree, inside)) = git::split(&file.path) =>
+        {
+            if git::is_data(inside) {
+                (verdict, why) = explain(scope, tool, &file_action(work_tree, Access::Write));
+                why.reason += ", and a program may change git's data where it may write";
+            } else {
+                (verdict.decision, verdict.by) = (Decision::Deny, By::Protected);
+                why.reason = "denied, as it could make git run something else".into();
+            }
         }
         Action::Fs(file) if verdict.decision == Decision::Ask => {
             if file.access == Access::Delete && matches!(verdict.by, By::Mode | By::Protected) {

@@ -25,4 +25,4 @@ pub use describe::{Description, describe};
 pub use error::ComponentError;
 pub use export::Export;
 pub use output::{Content, Output};
-pub use pack::pack;
+pub use pack::{pack, read_manifest};

@@ -11,6 +11,7 @@ use super::binary::Binary;
 use super::describe::within;
 use super::names::export_id;
 use super::{ComponentError, Description, adapt, tags};
+use crate::Error;
 
 pub(super) const SECTION: &str = "portcullis:manifest";
 const VERSION: u64 = 1;
@@ -63,6 +64,27 @@ fn unreadable(error: serde_json::Error) -> ComponentError {
     ComponentError::Embedded(error.to_string())
 }
 
+/// Reads a `plugin.yaml`.
+pub fn read_manifest(file: &Path) -> crate::Result<Manifest> {
+    let yaml = crate::watched::Watched::default()
+        .read(file)?
+        .ok_or_else(|| {
+            Error::usage(format!(
+                "there is no {}. Run this in a plugin's folder, which `portcullis new NAME` makes",
+                file.display()
+            ))
+        })?;
+    let manifest: Manifest = read_yaml(file, &yaml)?;
+    semver::Version::parse(&manifest.version).map_err(|cause| {
+        Error::usage(format!(
+            "{}: the version `{}` is not a semantic version such as 1.0.0: {cause}",
+            file.display(),
+            portcullis_policy::printable(&manifest.version)
+        ))
+    })?;
+    Ok(manifest)
+}
+
 /// Returns the component with the folder's `plugin.yaml` and the doc comments of its `wit/`
 /// embedded, in place of any earlier ones. The same inputs give the same bytes.
 ///
@@ -73,11 +95,8 @@ pub fn pack(wasm: &[u8], plugin_folder: &Path) -> Result<Vec<u8>, ComponentError
     let mut description = Description::of_exports(&binary)?;
 
     let file = plugin_folder.join("plugin.yaml");
-    let yaml = std::fs::read(&file).map_err(|error| {
-        ComponentError::Source(format!("cannot read {}: {error}", file.display()))
-    })?;
     let manifest =
-        read_yaml(&file, &yaml).map_err(|error| ComponentError::Source(error.to_string()))?;
+        read_manifest(&file).map_err(|error| ComponentError::Source(error.to_string()))?;
     tags::apply(&manifest, &mut description)?;
 
     let mut comments = doc_comments(&plugin_folder.join("wit"))?;

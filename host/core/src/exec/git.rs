@@ -34,7 +34,7 @@ pub(super) fn is_named_in(command: &ExecAction) -> bool {
 }
 
 /// Splits a path beneath a `.git` folder into the work tree above it and the part inside.
-pub(super) fn split(path: &Path) -> Option<(&Path, &Path)> {
+pub(crate) fn split(path: &Path) -> Option<(&Path, &Path)> {
     let git = path
         .ancestors()
         .skip(1)
@@ -44,7 +44,7 @@ pub(super) fn split(path: &Path) -> Option<(&Path, &Path)> {
 }
 
 /// Whether a path inside a repository's folder holds only data.
-pub(super) fn is_data(inside: &Path) -> bool {
+pub(crate) fn is_data(inside: &Path) -> bool {
     let is_any =
         |part: &OsStr, names: &[&str]| names.iter().any(|name| part.eq_ignore_ascii_case(name));
     let parts: Vec<_> = inside.iter().collect();

@@ -1,6 +1,6 @@
 //! The exec gate: starts programs for a guest.
 
-mod git;
+pub(crate) mod git;
 mod grants;
 mod notes;
 mod pipeline;

@@ -20,9 +20,7 @@ use crate::{Error, Home, Result};
 
 pub(crate) use reviewed_list::ReviewedList;
 pub(crate) use revoked::Revocations;
-#[cfg(feature = "installs")]
-pub(crate) use store::MAX_BYTES;
-pub(crate) use store::Store;
+pub(crate) use store::{MAX_BYTES, Store};
 
 /// What is installed and what is revoked, at one moment.
 #[derive(Default)]

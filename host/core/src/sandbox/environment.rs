@@ -6,6 +6,9 @@ use wasmtime_wasi::p2::bindings::cli::environment;
 use super::Guest;
 use crate::call::Call;
 
+/// One of these holds the HTTP server's token.
+const OUR_OWN: &str = "PORTCULLIS_";
+
 impl Call {
     /// The host's variables that this call may have.
     pub(crate) fn allowed_variables(&self) -> Vec<(String, String)> {
@@ -30,8 +33,11 @@ pub(crate) fn variables_allowed_by(
         .collect();
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let allowed =
-        |name: &String| !secret_names.contains(name) && allows(&Action::Env(name.clone()));
+    let allowed = |name: &String| {
+        !name.starts_with(OUR_OWN)
+            && !secret_names.contains(name)
+            && allows(&Action::Env(name.clone()))
+    };
     variables.filter(|(name, _)| allowed(name)).collect()
 }
 

@@ -52,8 +52,10 @@ fn every_listed_floor_path_is_denied_under_the_broadest_grant() {
             .strip_suffix(')')?
             .replace("write:", "")
             .replace("**", "a");
+        // A name that ends in a wildcard is a file's, and has nothing beneath it.
+        let beneath = if path.ends_with('*') { "" } else { "/x" };
         Some(format!(
-            "files fs(write:{path}) => deny floor\nfiles fs(delete:{path}/x) => deny floor\n"
+            "files fs(write:{path}) => deny floor\nfiles fs(delete:{path}{beneath}) => deny floor\n"
         ))
     });
     let lines: String = paths.collect();

@@ -70,6 +70,7 @@ pub fn places() -> Places {
         project: Some("/home/me/proj".into()),
         cwd: "/home/me/proj".into(),
         program: Some("/opt/portcullis".into()),
+        secret_files: Vec::new(),
     }
 }
 

@@ -173,12 +173,18 @@ impl Installs<'_> {
 }
 
 impl Catalog {
-    /// One entry for each name that these bytes are listed under.
+    /// One entry for each name that these bytes are listed under, and for each way that an add-on is run from them.
     fn with_digest(&self, sha256: Digest) -> Vec<&Reviewed> {
         let mut names = std::collections::HashSet::new();
         self.entries
             .iter()
-            .filter(|entry| entry.sha256 == sha256 && names.insert(&entry.name))
+            .filter(|entry| {
+                entry.sha256 == sha256
+                    && names.insert((
+                        &entry.name,
+                        entry.addon.as_ref().map(|setup| setup.digest_with(sha256)),
+                    ))
+            })
             .collect()
     }
 }

@@ -18,7 +18,7 @@ use crate::watched::Watched;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;
-const MAX_LIST_BYTES: u64 = 16 << 20;
+const MAX_LIST_BYTES: u64 = 8 << 20;
 const MAX_SIGNATURE_BYTES: u64 = 1 << 20;
 
 /// The last copy that passed. It is kept for each source and key, so a new key starts afresh.
