@@ -10,21 +10,12 @@ use portcullis::{Answer, ErrorKind, Question};
 use rustix::fs::{Mode, OFlags};
 use serde_json::json;
 
-use crate::support::{Mock, Ran, Served, World, assert_has, assert_lacks, eventually};
+use crate::support::{
+    Mock, Ran, Served, World, assert_has, assert_lacks, eventually, toolchain_homes,
+};
 
 const ANY_PROGRAM: &str = "rules: {allow: [exec]}";
 const KERNELS: [&str; 3] = ["", "no-namespaces", "landlock=1,no-namespaces"];
-
-/// Version managers look in the home folder, which here is not the real one.
-fn toolchain_homes() -> [(&'static str, std::ffi::OsString); 2] {
-    [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")].map(|(name, usual)| {
-        (
-            name,
-            std::env::var_os(name)
-                .unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()),
-        )
-    })
-}
 
 impl World {
     fn shell_command(&self, line: &str) -> Command {

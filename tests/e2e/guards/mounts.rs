@@ -7,7 +7,7 @@ use std::process::Command;
 
 use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, mount_remount, unmount};
 
-use crate::support::{World, is_at_hand};
+use crate::support::{World, can_isolate};
 
 const INSIDE: &str = "PORTCULLIS_TEST_OWNS_ITS_MOUNTS";
 
@@ -16,19 +16,9 @@ pub fn with_private_mounts(test: impl FnOnce()) {
     if std::env::var_os(INSIDE).is_some() {
         return test();
     }
-    let unshare = || {
-        let mut unshare = Command::new("unshare");
-        unshare.args(["--map-root-user", "--mount"]);
-        unshare
-    };
-    if is_at_hand(
-        "user namespaces",
-        unshare()
-            .arg("true")
-            .status()
-            .is_ok_and(|status| status.success()),
-    ) {
-        let again = unshare()
+    if can_isolate() {
+        let again = Command::new("unshare")
+            .args(["--map-root-user", "--mount"])
             .arg(std::env::current_exe().unwrap())
             .args([
                 "--exact",

@@ -14,7 +14,7 @@ pub use mcp::{Mcp, text_of};
 pub use mock::{Mock, Seen, Served};
 pub use terminal::Terminal;
 pub use web::{Listening, Response, request};
-pub use world::{Ran, World, guest, program};
+pub use world::{Ran, World, can_isolate, guest, program, toolchain_homes};
 
 use std::time::{Duration, Instant};
 

@@ -8,7 +8,9 @@ use std::process::{Command, Output, Stdio};
 use portcullis::{Builder, Home, Host};
 use serde_json::{Value, json};
 
-use super::{assert_has, assert_lacks, eventually};
+use super::{assert_has, assert_lacks, eventually, is_at_hand};
+
+const ISOLATED: [&str; 3] = ["--map-root-user", "--mount", "--net"];
 
 pub struct World {
     _top: tempfile::TempDir,
@@ -25,6 +27,26 @@ pub fn guest(name: &str) -> PathBuf {
 /// The program under test: this build, or the one that `PORTCULLIS_BIN` names.
 pub fn program() -> String {
     std::env::var("PORTCULLIS_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_portcullis").to_owned())
+}
+
+/// Version managers look in the home folder, which here is not the real one.
+pub fn toolchain_homes() -> [(&'static str, std::ffi::OsString); 2] {
+    [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")].map(|(name, usual)| {
+        (
+            name,
+            std::env::var_os(name)
+                .unwrap_or_else(|| std::env::home_dir().unwrap().join(usual).into()),
+        )
+    })
+}
+
+/// Whether this machine lets a test have mounts and a network of its own.
+pub fn can_isolate() -> bool {
+    let tried = Command::new("unshare").args(ISOLATED).arg("true").status();
+    is_at_hand(
+        "user namespaces",
+        tried.is_ok_and(|status| status.success()),
+    )
 }
 
 impl World {
@@ -90,7 +112,20 @@ impl World {
 
     /// The program, in the project, with nothing of the real environment but `PATH`.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(program());
+        self.other(&program(), args)
+    }
+
+    /// A shell line in which `portcullis` is the program, with private mounts and no network.
+    pub fn isolated(&self, line: &str) -> Command {
+        let script = format!("portcullis() {{ \"$0\" \"$@\"; }}; {line}");
+        self.other(
+            "unshare",
+            &[&ISOLATED[..], &["sh", "-c", &script, &program()]].concat(),
+        )
+    }
+
+    pub fn other(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(args)
             .current_dir(&self.project)
