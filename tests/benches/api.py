@@ -89,7 +89,7 @@ def main(program, spec):
         print(f"{'Median ms, wall / CPU':32} {'one route':>22} {'the spec':>22}")
         report("api add", worlds, 1, lambda world, _: world.added)
         for call in [("gh_get", f"path={PATH}"), ("files_read", "path=file"), ("gh_routes", "query=list issues")]:
-            report(f"portcullis call {call[0]}", worlds, 41, lambda world, _: world.timed("call", *call))
+            report(f"portcullis call {call[0]}", worlds, 41, lambda world, _, c=call: world.timed("call", *c))
         for world in worlds:
             world.serve()
 
