@@ -35,7 +35,7 @@ fn settings(bytes: &[u8]) -> Option<()> {
 
     let before = rules(bytes);
     let new: Rule = "exec(added-by-the-fuzzer)".parse().unwrap();
-    let owner = (bytes.len() % 2 == 0).then_some(&extension.name);
+    let owner = bytes.len().is_multiple_of(2).then_some(&extension.name);
     if let Ok(added) = edit::add_rule(file, bytes, Decision::Deny, &new, owner, Some("a: 'b'")) {
         let mut after = rules(&added);
         assert!(after.contains(&(Decision::Deny, new.to_string(), owner.cloned())));
