@@ -37,6 +37,19 @@ fn undo_steps_back_one_changing_call_at_a_time() {
     world.run(&["undo"]).fails(3, "nothing to undo");
 }
 
+#[tokio::test]
+async fn a_folder_that_the_call_replaced_with_a_link_comes_back() {
+    let world = World::new();
+    world
+        .write("old/a", "one")
+        .write("other/a", "two")
+        .settings("rules: {allow: ['fs(./**)']}");
+    let ops = ["rename old/a moved", "rmdir old", "symlink other old"];
+    assert_eq!(World::script(&world.host(), "any", &ops).await, ["ok"; 3]);
+    world.run(&["undo"]).ok();
+    assert_eq!([world.read("old/a"), world.read("other/a")], ["one", "two"]);
+}
+
 #[test]
 fn undo_refuses_to_overwrite_a_later_edit() {
     let world = World::new();

@@ -95,7 +95,9 @@ fn agree(operation: &str, ours: &str, theirs: &str) -> bool {
     let both_fail = [ours, theirs]
         .iter()
         .all(|result| result.starts_with("error"));
+    // So it does for creating a file through a link that both loops and ends in a slash.
     ours == theirs
+        || (ours, theirs) == ("error: loop", "error: is-directory")
         || (has_two_paths
             && both_fail
             && ["error: no-entry", "error: not-directory"].contains(&ours))

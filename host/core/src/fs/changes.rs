@@ -6,14 +6,14 @@ use std::path::Path;
 
 use portcullis_policy::Access;
 use rustix::fs::{
-    AtFlags, FileType, Mode, Timestamps, linkat, mkdirat, renameat, symlinkat, unlinkat, utimensat,
+    AtFlags, FileType, Mode, Timestamps, linkat, mkdirat, renameat, symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::FsError;
 use super::judge::moving;
-use super::open::open_to_read;
+use super::open::{open_to_read, stamp_judged};
 use super::target::{Target, id_of, resolve};
 use crate::approvals::Want;
 use crate::call::Call;
@@ -291,8 +291,7 @@ impl Call {
         let _change = self
             .authorize_change(target.stat.err(), target, access)
             .await?;
-        let (parent, name) = target.place()?;
-        Ok(utimensat(parent, name, times, AtFlags::SYMLINK_NOFOLLOW)?)
+        Ok(stamp_judged(target, times)?)
     }
 
     /// Resizes a file that is open for writing. Cutting it short is judged again, because that can be an overwrite.

@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use portcullis_policy::{Access, printable};
-use rustix::fs::{FileType, Mode, OFlags, fstat, ftruncate, openat};
+use rustix::fs::{FileType, Mode, OFlags, Timestamps, fstat, ftruncate, openat};
 use rustix::io::Errno;
 
 use super::FsError;
@@ -115,6 +115,19 @@ fn open_judged(target: &Target, mode: OFlags, _: &Permit) -> Result<File, Errno>
 /// For the host's own use of a file: an undo copy, or a diff.
 pub(crate) fn open_to_read(target: &Target) -> Result<File, Errno> {
     open(target, OFlags::RDONLY)
+}
+
+/// Sets the times of the very file that was judged, whatever has its name by now.
+#[cfg(target_os = "linux")]
+pub(super) fn stamp_judged(target: &Target, times: &Timestamps) -> Result<(), Errno> {
+    use rustix::fs::{AtFlags, utimensat};
+    let itself = AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW;
+    utimensat(open(target, OFlags::PATH)?, "", times, itself)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn stamp_judged(target: &Target, times: &Timestamps) -> Result<(), Errno> {
+    rustix::fs::futimens(open_to_read(target)?, times)
 }
 
 fn open(target: &Target, mode: OFlags) -> Result<File, Errno> {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::shelf::Shelved;
 use super::{Entry, FORMAT, Header, JOURNAL, State, has_room, shelf, size_of};
 use crate::call::Call;
-use crate::fs::{Target, resolve};
+use crate::fs::Target;
 use crate::home::make_private_folder;
 use crate::{Error, Home, Result};
 
@@ -171,7 +171,7 @@ impl Journal {
     pub(crate) fn finish(mut self) -> Result<()> {
         self.apply_move();
         let look = |path: PathBuf| {
-            let state = State::at(&resolve(&path, false));
+            let state = State::named(&path);
             (path, state)
         };
         let left: Vec<_> = std::mem::take(&mut self.touched)

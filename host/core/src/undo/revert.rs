@@ -182,9 +182,8 @@ impl Revert<'_> {
             !has_moves && entries.iter().any(|entry| matches!(entry, Entry::Was { path: kept, state } if kept == path && state == now))
         };
         let mut edited = left.iter().filter(|(path, state)| {
-            let target = resolve(path, false);
-            let now = State::at(&target);
-            let is_redirected = target.path != *path && *state != State::Absent;
+            let now = State::named(path);
+            let is_redirected = resolve(path, false).path != *path && *state != State::Absent;
             is_redirected || (now != *state && !is_as_it_was(path, &now))
         });
         let Some((path, _)) = edited.next() else {

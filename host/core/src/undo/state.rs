@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use portcullis_policy::Digest;
 use rustix::fs::{FileType, readlinkat};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::MAX_CALL_BYTES;
-use crate::fs::{Target, open_to_read};
+use crate::fs::{Target, open_to_read, resolve};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -76,6 +76,14 @@ impl State {
     /// Looks at a target, keeping nothing.
     pub(super) fn at(target: &Target) -> Self {
         Self::of(target, &mut io::sink()).unwrap_or_else(|_| Self::unkept(target))
+    }
+
+    /// What has this very path. Beneath a link there is nothing, whatever the link leads to.
+    pub(super) fn named(path: &Path) -> Self {
+        match resolve(path, false) {
+            target if target.path == path => Self::at(&target),
+            _ => Self::Absent,
+        }
     }
 
     pub(super) fn unkept(target: &Target) -> Self {
