@@ -158,13 +158,14 @@ fn mixed_calls_lose_no_reply_and_leave_nothing_behind() {
             samples.push(now);
         }
     }
-    // By half way the pools are full. The margins are for calls that are still ending.
+    // By half way through a full run the pools are full. The margins are for calls that are still ending.
     let (early, late) = (&samples[2..5], &samples[7..]);
     let grew = |measure: fn(&Usage) -> u64| {
         let least = late.iter().map(measure).min().unwrap();
         least.saturating_sub(early.iter().map(measure).max().unwrap())
     };
-    assert!(grew(|usage| usage.kib) < 8 << 10);
+    // A short run is still warming the pool, whose slots each keep up to 4 MiB.
+    assert!(grew(|usage| usage.kib) < rounds(64, 8) << 10);
     assert!(grew(|usage| usage.descriptors as u64) <= 4);
     assert!(grew(|usage| usage.threads) < RUNNING as u64);
     assert!(server.close().success());
