@@ -50,6 +50,29 @@ fn deleting_a_folder_is_explained_by_what_is_in_it() {
     );
     let said = explain(&world, "files", "files_delete(link)");
     assert_eq!(said["decision"], "ask");
+
+    world
+        .settings("rules: {allow: ['fs(delete:./d)']}")
+        .write("d/.envrc", "");
+    let said = explain(&world, "files", "files_delete(d)");
+    assert_eq!(
+        [&said["decision"], &said["action"]],
+        ["ask", "fs(delete:./d/.envrc)"]
+    );
+}
+
+#[test]
+fn a_change_that_undo_has_no_room_for_is_explained_as_a_delete() {
+    let world = World::new();
+    let file = std::fs::File::create(world.path("large")).unwrap();
+    for (size, decision, action) in [
+        (128 << 20, "allow", "fs(write:./large)"),
+        (129 << 20, "ask", "fs(delete:./large)"),
+    ] {
+        file.set_len(size).unwrap();
+        let said = explain(&world, "files", "fs(write:./large)");
+        assert_eq!([&said["decision"], &said["action"]], [decision, action]);
+    }
 }
 
 #[test]

@@ -136,12 +136,10 @@ impl Current {
                 };
                 let absolute = absolute(&path, start, places);
                 let foresee = async {
-                    let action = viewpoint.action(&absolute, access).await;
-                    let takes_all = of_call && access == Access::Delete;
-                    if takes_all && scope.decide(tool, &action).decision != Decision::Deny {
-                        viewpoint.denied_beneath(&absolute).await.unwrap_or(action)
+                    if of_call && access == Access::Delete {
+                        viewpoint.deletion_of_all(&absolute).await
                     } else {
-                        action
+                        viewpoint.action(&absolute, access).await
                     }
                 };
                 // A walk pauses only to share a runtime's thread.

@@ -11,6 +11,7 @@ mod other_names;
 mod streams;
 mod target;
 mod tree;
+mod viewpoint;
 mod wasi;
 
 use std::collections::HashSet;
@@ -19,8 +20,8 @@ pub(crate) use errno::FsError;
 pub(crate) use handle::Handle;
 pub(crate) use judge::stamp;
 pub(crate) use open::{Opening, open_to_read};
-pub(crate) use other_names::Viewpoint;
 pub(crate) use target::{Target, resolve};
+pub(crate) use viewpoint::Viewpoint;
 pub(crate) use wasi::link;
 
 use crate::Result;

@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use portcullis_policy::{Access, Action, By, Decision, Scope};
+use portcullis_policy::{Access, By, Decision};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::FileId;
-use super::judge::closed_on_the_way;
 use super::target::{Target, id_of, resolve};
 use super::tree::Tree;
+use super::viewpoint::Viewpoint;
 use crate::call::Call;
 use crate::task::step_aside;
 
@@ -83,41 +83,13 @@ fn is_untouched(target: &Target) -> bool {
     changed(&resolve(&target.path, false)) == changed(target)
 }
 
-/// Who would use a file, and where. It needs no call, so `explain` can have one too.
-pub(crate) struct Viewpoint<'a> {
-    pub(crate) scope: &'a Scope,
-    pub(crate) tool: Option<usize>,
-    pub(crate) project: &'a Path,
-}
-
 impl Viewpoint<'_> {
-    /// The action that the gate would judge for an operation on an absolute path.
-    pub(crate) async fn action(&self, path: &Path, access: Access) -> Action {
-        let mut target = resolve(path, access != Access::Delete);
-        self.add_other_names(&mut target, access, &mut Names::default())
-            .await;
-        closed_on_the_way(&target, |action| self.scope.decide(self.tool, action))
-            .unwrap_or_else(|| target.action(access))
-    }
-
-    /// The first thing in a folder that may not be deleted, which refuses removing or moving the whole.
-    pub(crate) async fn denied_beneath(&self, folder: &Path) -> Option<Action> {
-        let (mut tree, mut denied) = (Tree::beneath(&resolve(folder, false).path), None);
-        loop {
-            let visit = |entry: super::tree::Entry<'_>| {
-                let action = entry.target().action(Access::Delete);
-                if self.scope.decide(self.tool, &action).decision == Decision::Deny {
-                    denied.get_or_insert(action);
-                }
-                Ok::<_, Errno>(())
-            };
-            if tree.step(None, visit).await != Ok(true) || denied.is_some() {
-                return denied;
-            }
-        }
-    }
-
-    async fn add_other_names(&self, target: &mut Target, access: Access, names: &mut Names) {
+    pub(super) async fn add_other_names(
+        &self,
+        target: &mut Target,
+        access: Access,
+        names: &mut Names,
+    ) {
         let Some((id @ (device, inode), links)) = links_of(target) else {
             return;
         };
