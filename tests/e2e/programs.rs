@@ -865,7 +865,7 @@ async fn output_is_capped_and_large_input_does_not_stall() {
             .map(|reply| reply.structured.unwrap())
     };
     let flood =
-        run(json!({"program": "head", "args": ["-c", "5000000"], "stdin": "x".repeat(6_000_000)}))
+        run(json!({"program": "head", "args": ["-c", "5000000"], "stdin": "x".repeat(4_999_997) + &"end".repeat(300_000)}))
             .await
             .unwrap();
     assert_eq!(
@@ -876,6 +876,12 @@ async fn output_is_capped_and_large_input_does_not_stall() {
         ),
         (4 << 20, &json!(true), &json!(0))
     );
+    let (_, tail) = flood["stdout"]
+        .as_str()
+        .unwrap()
+        .split_once("\n[Output was dropped here.]\n")
+        .unwrap();
+    assert!(tail.len() == 128 << 10 && tail.ends_with("xend"));
     assert_eq!(run(json!({"program": "yes"})).await.unwrap()["status"], 141);
     let lost = run(json!({"program": "true", "cwd": "missing"}))
         .await

@@ -194,9 +194,6 @@ impl Call {
         let mut text = String::new();
         for stream in printed.iter().filter(|stream| !stream.bytes.is_empty()) {
             text.extend([String::from_utf8_lossy(&stream.bytes).trim_end(), "\n"]);
-            if stream.truncated {
-                text += "[Later output was dropped, because there was more than the host keeps.]\n";
-            }
         }
         text.extend(notes.iter().map(|note| format!("[{note}]\n")));
         Error::new(ErrorKind::Denied, format!("{text}{limit}"))

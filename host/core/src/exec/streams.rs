@@ -16,9 +16,12 @@ use crate::wit::exec::{Command, Sink, Source};
 use crate::{Error, Result};
 
 /// Kept of standard output, and of standard error.
-const MAX_KEPT_BYTES: u64 = 4 << 20;
+const MAX_KEPT_BYTES: usize = 4 << 20;
+/// How much of that is the end of a longer output, where a build says what went wrong.
+const TAIL_BYTES: usize = 128 << 10;
+const GAP: &[u8] = b"\n[Output was dropped here.]\n";
 /// Dropped beyond that, before the pipe is closed on a program that prints without end.
-const MAX_DROPPED_BYTES: u64 = 256 << 20;
+const MAX_DROPPED_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Redirect {
@@ -196,13 +199,15 @@ impl Ends<'_> {
 }
 
 async fn collect(pipe: PipeReader, printed: &mut Printed) -> io::Result<()> {
-    let mut pipe = Receiver::from_owned_fd(pipe.into())?;
-    (&mut pipe)
-        .take(MAX_KEPT_BYTES)
-        .read_to_end(&mut printed.bytes)
-        .await?;
-    printed.truncated = pipe.read(&mut [0]).await? > 0;
-    tokio::io::copy(&mut pipe.take(MAX_DROPPED_BYTES), &mut tokio::io::sink())
-        .await
-        .map(drop)
+    let pipe = Receiver::from_owned_fd(pipe.into())?;
+    let mut pipe = pipe.take((MAX_KEPT_BYTES + MAX_DROPPED_BYTES) as u64);
+    let (kept, tail) = (&mut printed.bytes, MAX_KEPT_BYTES - TAIL_BYTES);
+    while pipe.read_buf(kept).await? > 0 {
+        if kept.len() > MAX_KEPT_BYTES {
+            kept.drain(tail..kept.len() - TAIL_BYTES);
+            kept[tail - GAP.len()..tail].copy_from_slice(GAP);
+            printed.truncated = true;
+        }
+    }
+    Ok(())
 }
