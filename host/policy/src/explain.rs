@@ -18,7 +18,8 @@ pub struct Explanation {
     /// Completes "The action is ...", and is safe to print.
     pub reason: String,
     /// The narrowest shell command that allows the action. There is none for what is already
-    /// allowed, and for what only an edit to the settings or nothing at all can change.
+    /// allowed, for what no rule can name exactly, and for what only an edit to the settings or
+    /// nothing at all can change.
     pub remedy: Option<String>,
 }
 
@@ -219,7 +220,10 @@ impl Scope {
                 self.extension.name
             ));
         }
-        Some(commands.join(" && ")).filter(|command| printable(command) == *command)
+        // Only a wildcard could stand for such characters, and it would allow more than was asked.
+        Some(commands.join(" && ")).filter(|command| {
+            printable(command) == *command && !command.contains(char::REPLACEMENT_CHARACTER)
+        })
     }
 
     fn narrowest_allow(

@@ -15,8 +15,6 @@ pub(crate) use index::Index;
 pub(crate) use path::{Anchored, Bases, PathPattern};
 pub(crate) use url::UrlPattern;
 
-use crate::message::is_hidden;
-
 /// A piece of a segment that has wildcards.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Piece {
@@ -92,19 +90,11 @@ impl Part {
 }
 
 /// Writes `text` as a pattern for itself, with a backslash before each of `special` too.
-/// A character that a rule cannot hold becomes a wildcard.
 pub(crate) fn escape(text: &str, special: &str) -> String {
     let mut pattern = String::with_capacity(text.len());
-    let mut after_wildcard = false;
     for c in text.chars() {
-        let unwritable = is_hidden(c) || c == char::REPLACEMENT_CHARACTER;
-        if !unwritable {
-            pattern.extend((c == '*' || c == '\\' || special.contains(c)).then_some('\\'));
-            pattern.push(c);
-        } else if !after_wildcard {
-            pattern.push('*');
-        }
-        after_wildcard = unwritable;
+        pattern.extend((c == '*' || c == '\\' || special.contains(c)).then_some('\\'));
+        pattern.push(c);
     }
     pattern
 }
