@@ -173,3 +173,21 @@ async fn a_misspelt_tool_is_named_and_one_that_is_gone_is_still_found() {
     assert_eq!(audit("files_read").ok(), "");
     assert_has(&audit("probe").ok(), "fs(read:./a)");
 }
+
+#[test]
+fn a_record_from_a_newer_release_is_refused_and_not_passed_over() {
+    let world = World::new();
+    world.write("a", "");
+    world.call("files_read", json!({"path": "a"})).ok();
+    let file = world.path("~/.portcullis/audit/audit.jsonl");
+    let ours = std::fs::read_to_string(&file).unwrap();
+    for newer in [
+        ours.replace("\"version\":1", "\"version\":2"),
+        "{\"version\":2}\n".to_owned(),
+    ] {
+        std::fs::write(&file, format!("{ours}{newer}")).unwrap();
+        world
+            .run(&["permissions", "audit"])
+            .fails(2, "upgrade Portcullis");
+    }
+}

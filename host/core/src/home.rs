@@ -105,13 +105,17 @@ fn remove_stale_drafts(folder: &Path) {
 
 /// Reads JSON that we stored, unless a later release wrote it in a format past `newest`.
 pub(crate) fn read_stored<T: DeserializeOwned>(path: &Path, json: &[u8], newest: u32) -> Result<T> {
+    let version = format_of(json).map_err(Error::at("read", path))?;
+    check_format(path, version, newest)?;
+    serde_json::from_slice(json).map_err(Error::at("read", path))
+}
+
+pub(crate) fn format_of(json: &[u8]) -> serde_json::Result<u32> {
     #[derive(Deserialize)]
     struct Header {
         version: u32,
     }
-    let Header { version } = serde_json::from_slice(json).map_err(Error::at("read", path))?;
-    check_format(path, version, newest)?;
-    serde_json::from_slice(json).map_err(Error::at("read", path))
+    serde_json::from_slice(json).map(|Header { version }| version)
 }
 
 pub(crate) fn check_format(path: &Path, version: u32, newest: u32) -> Result<()> {

@@ -7,8 +7,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use jiff::Timestamp;
 use portcullis_policy::Decision;
 
-use super::Record;
 use super::log::{FILES, file_path};
+use super::{FORMAT, Record};
+use crate::home::{check_format, format_of};
 use crate::{Error, Home, Result};
 
 const BLOCK: u64 = 256 << 10;
@@ -28,9 +29,23 @@ pub struct AuditFilter {
 
 impl AuditFilter {
     /// A line that a full disk cut short is no record, and is passed over.
-    fn accept(&self, line: &[u8]) -> Option<Record> {
-        let line = std::str::from_utf8(line).ok()?;
-        // Most lines fail this, and it costs far less than parsing them.
+    fn accept(&self, home: &Home, line: &[u8]) -> Result<Option<Record>> {
+        let Some(line) = str::from_utf8(line).ok().filter(|line| self.may_want(line)) else {
+            return Ok(None);
+        };
+        let record = serde_json::from_str::<Record>(line).ok();
+        let version = record.as_ref().map(|record| record.version);
+        if let Some(version) = version
+            .or_else(|| format_of(line.as_bytes()).ok())
+            .filter(|version| *version != FORMAT)
+        {
+            check_format(&home.join("audit"), version, FORMAT)?;
+        }
+        Ok(record.filter(|record| self.wants(record)))
+    }
+
+    /// Most lines fail this, and it costs far less than parsing them.
+    fn may_want(&self, line: &str) -> bool {
         let words = [
             self.tool.as_deref(),
             self.decision.map(Decision::as_str),
@@ -39,33 +54,32 @@ impl AuditFilter {
                 .as_ref()
                 .and_then(|text| text.split(['"', '\\']).next()),
         ];
-        if !words.into_iter().flatten().all(|word| line.contains(word)) {
-            return None;
-        }
-        serde_json::from_str(line).ok().filter(|record: &Record| {
-            let fields = [
-                &record.action,
-                &record.tool,
-                &record.project,
-                &record.call,
-                &record.by,
-            ];
-            let holds = |text: &String| {
-                fields
-                    .into_iter()
-                    .chain(&record.rule)
-                    .any(|field| field.contains(text))
-            };
-            self.since.is_none_or(|since| record.time >= since)
-                && self.text.as_ref().is_none_or(holds)
-                && self
-                    .tool
-                    .as_ref()
-                    .is_none_or(|name| record.tool == *name || record.extension == *name)
-                && self
-                    .decision
-                    .is_none_or(|decision| record.decision == decision)
-        })
+        words.into_iter().flatten().all(|word| line.contains(word))
+    }
+
+    fn wants(&self, record: &Record) -> bool {
+        let fields = [
+            &record.action,
+            &record.tool,
+            &record.project,
+            &record.call,
+            &record.by,
+        ];
+        let holds = |text: &String| {
+            fields
+                .into_iter()
+                .chain(&record.rule)
+                .any(|field| field.contains(text))
+        };
+        self.since.is_none_or(|since| record.time >= since)
+            && self.text.as_ref().is_none_or(holds)
+            && self
+                .tool
+                .as_ref()
+                .is_none_or(|name| record.tool == *name || record.extension == *name)
+            && self
+                .decision
+                .is_none_or(|decision| record.decision == decision)
     }
 
     /// The files that could hold a wanted record, newest first.
@@ -103,7 +117,12 @@ impl AuditFilter {
                     carried = lines.next().unwrap_or_default().to_vec();
                 }
                 let room = limit - records.len();
-                records.extend(lines.rev().filter_map(|line| self.accept(line)).take(room));
+                let wanted = lines
+                    .rev()
+                    .filter_map(|line| self.accept(home, line).transpose());
+                for record in wanted.take(room) {
+                    records.push(record?);
+                }
                 end = start;
             }
         }
@@ -148,10 +167,10 @@ impl AuditReader {
                     .map_err(Error::at("read", &self.home.join("audit")))?;
             }
             if self.line.ends_with(b"\n") {
-                let record = self.filter.accept(&self.line);
+                let record = self.filter.accept(&self.home, &self.line);
                 self.line.clear();
-                if record.is_some() {
-                    return Ok(record);
+                if let Some(record) = record? {
+                    return Ok(Some(record));
                 }
             } else if let Some((file, inode)) = following.take() {
                 // Only now, because the old file may have grown between our reaching its end and its rotation.
