@@ -340,10 +340,7 @@ extensions:
     );
     let asked = admit(&world, "p.wasm", "echo");
     assert_lacks(&asked, "example.test");
-    assert_has(
-        &asked,
-        "Your settings also give dev-probe: the secret for sandbox.test",
-    );
+    assert_has(&asked, "secret: the Authorization header for sandbox.test");
     let dev = |file, args: &[&str]| world.run(&[&["dev", file], args].concat());
     assert_lacks(&dev("p.wasm", &["state-get", "key=token"]).ok(), "SECRET");
     dev("p.wasm", &["files_read", "path=a"]).fails(3, "no tool");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use portcullis_policy::{Digest, ExtensionName, Manifest, Rule, printable};
 
-use crate::admin::Inspection;
+use crate::admin::{Admin, Inspection};
 use crate::approvals::{Answered, Scopes};
 use crate::extensions::unknown;
 use crate::home::replace_file;
@@ -82,7 +82,7 @@ impl Dev {
         let revocations = snapshot.extensions.installed.revocations();
         revocations.check_installed(self.plugin.name(), self.plugin.digest)?;
         self.check_name(&snapshot)?;
-        let mut question = self.question(&snapshot, &admin.project())?;
+        let mut question = self.question(&admin)?;
 
         let text = format!(
             "{} may run from {}",
@@ -125,18 +125,11 @@ impl Dev {
         }
     }
 
-    fn question(&self, snapshot: &Snapshot, project: &Path) -> Result<Question> {
-        let name = self.plugin.name();
-        let scope = &snapshot.extension(name)?.scope;
+    fn question(&self, admin: &Admin<'_>) -> Result<Question> {
+        let (name, project) = (self.plugin.name(), admin.project());
         let path = printable(&self.path.to_string_lossy()).into_owned();
-        let mut detail = Inspection::of(&self.plugin, None, path.clone(), None).to_string();
-        let mut added = scope.reach();
-        added.retain(|rule| !self.plugin.extension.needs.contains(rule));
-        let secrets = scope.secrets().iter();
-        let secrets = secrets.map(|secret| format!("the secret for {}", secret.host));
-        for gift in added.iter().map(Rule::to_string).chain(secrets) {
-            detail += &format!("\nYour settings also give {name}: {}", printable(&gift));
-        }
+        let inspection = Inspection::of(&self.plugin, None, path.clone(), None);
+        let detail = admin.installs().with_grants(inspection)?.to_string();
 
         let key = format!("dev {project:?} {}", self.plugin.answers_key());
         let mut question = Question::default();

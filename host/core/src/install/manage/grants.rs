@@ -87,7 +87,7 @@ impl Installs<'_> {
         Ok(grants)
     }
 
-    pub(super) fn with_grants(&self, inspection: Inspection) -> Result<Inspection> {
+    pub(crate) fn with_grants(&self, inspection: Inspection) -> Result<Inspection> {
         Ok(Inspection {
             grants: self.grants(&inspection.name, &inspection.needs)?,
             ..inspection
