@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use axum::extract::{Request, State};
@@ -25,12 +26,29 @@ use super::elicitation::shows_forms;
 /// Each holds a task until it has been idle for five minutes. As many ended ones are remembered.
 const MAX_SESSIONS: usize = 4096;
 
-#[derive(Default)]
+/// How soon a client whose connection broke is told to come back for its reply.
+const RECONNECT_AFTER: Duration = Duration::from_secs(1);
+/// The transport holds every reply this long, delivered or not, and looks through them all at each message.
+const KEEP_REPLIES: Duration = Duration::from_secs(5);
+
 pub struct Sessions {
     pub live: Arc<LocalSessionManager>,
     /// The full id of each session whose handshake is being answered, by its random part.
     opening: Mutex<HashMap<String, String>>,
     ended: Mutex<VecDeque<String>>,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        let mut live = LocalSessionManager::default();
+        live.session_config.sse_retry = Some(RECONNECT_AFTER);
+        live.session_config.completed_cache_ttl = KEEP_REPLIES;
+        Self {
+            live: Arc::new(live),
+            opening: Mutex::default(),
+            ended: Mutex::default(),
+        }
+    }
 }
 
 fn random_part(id: &str) -> &str {
