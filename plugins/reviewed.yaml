@@ -1,6 +1,6 @@
 # The list that ships with the host. `cargo xtask bundle` writes `serial` and `entries`.
 version: 1
-serial: 5
+serial: 6
 entries:
 - name: api
   version: 0.1.0
@@ -26,5 +26,5 @@ entries:
   version: 0.1.0
   kind: component
   source: bundled:shell
-  sha256: 1135708cf6ae84ec5c46f0bd4f24236d581badc0ca3c8fdd7cf16afaee935c50
+  sha256: f9d32208a91ba1404531c1c07ada08777c2f784f92a245e01644c533c351612b
 revoked: []

@@ -181,8 +181,14 @@ impl Transcript {
 
     fn finish(mut self) -> Result<String> {
         if self.dropped > 0 {
+            // The host does not say how much it dropped before that.
+            let over = if self.output.truncated {
+                "More than "
+            } else {
+                ""
+            };
             let note = format!(
-                "\n[{} bytes were left out here. Redirect to a file to keep them.]\n",
+                "\n[{over}{} bytes were left out here. Redirect to a file to keep them.]\n",
                 self.dropped
             );
             self.output
@@ -211,6 +217,22 @@ mod tests {
             program("./z").action(),
         ];
         assert_eq!(actions(&steps, "/p").unwrap(), expected);
+    }
+
+    #[test]
+    fn the_count_of_bytes_left_out_allows_for_those_that_the_host_dropped() {
+        let mut transcript = Transcript::default();
+        transcript.add(Output {
+            stdout: vec![b'x'; 2 * KEPT_BYTES + 9],
+            truncated: true,
+            ..Output::default()
+        });
+        assert!(
+            transcript
+                .finish()
+                .unwrap()
+                .contains("[More than 9 bytes were left out")
+        );
     }
 
     #[test]
