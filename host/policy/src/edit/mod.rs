@@ -161,15 +161,14 @@ fn append(
 }
 
 fn finish(before: &Document, splices: Splices, meaning: Value) -> Result<Vec<u8>, FileError> {
+    if before.text.replace("\r\n", "").contains('\r') {
+        let why = "this file cannot be edited, because it has lines that end in CR alone. Save it with LF or CRLF";
+        return Err(FileError::new(before.file, None, why));
+    }
     let bytes = before.encoding.encode(&splices.apply());
     let after = Document::parse(before.file, &bytes).ok();
     match after.filter(|after| after.read().is_ok_and(|read| same(&read, &meaning))) {
         Some(after) => Settings::read(&after).map(|_| bytes),
-        None if before.text.replace("\r\n", "").contains('\r') => Err(FileError::new(
-            before.file,
-            None,
-            "this file cannot be edited, because its lines end in CR alone. Save it with LF or CRLF",
-        )),
         None => Err(FileError::new(
             before.file,
             None,

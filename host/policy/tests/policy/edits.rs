@@ -146,8 +146,10 @@ fn every_encoding_and_line_end_reads_alike_and_is_kept() {
 fn an_edit_that_would_change_more_or_break_the_file_is_refused() {
     let shared = b"rules: {deny: &both [fs], ask: *both}";
     assert!(deny(shared, None).unwrap_err().message.contains("by hand"));
-    let old_mac = deny(b"rules:\r  deny:\r    - fs\r", None).unwrap_err();
-    assert!(old_mac.message.contains("CR alone"));
+    for old_mac in ["rules:\r  deny:\r    - fs\r", "version: 1\r# Last"] {
+        let refusal = deny(old_mac.as_bytes(), None).unwrap_err();
+        assert!(refusal.message.contains("CR alone"));
+    }
     assert!(deny(b"rules: {ask: &both [fs], deny: *both}", None).is_err());
     assert!(
         deny(b"rulez: {}", None)
