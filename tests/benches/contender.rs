@@ -127,7 +127,7 @@ impl Contender {
             let (time, got) = timed(|| output(&mut command))?;
             ensure!(
                 got.trim_end() == expected.trim_end(),
-                "a wrong result: {got:.400}"
+                "a wrong result: `{got:.400}`"
             );
             Ok(time)
         })
