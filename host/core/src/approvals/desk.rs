@@ -46,6 +46,8 @@ struct State {
     answer: Option<(String, Answer)>,
     listener: Option<Listener>,
     paused: bool,
+    /// How many callers have left. A pause can be over before the work looks.
+    departures: u64,
     expired: bool,
 }
 
@@ -63,10 +65,18 @@ impl Desk {
 
     /// Pauses the work at its question until a caller attends again.
     pub(crate) fn leave(&self) {
-        *self.state.lock() = State {
+        let mut state = self.state.lock();
+        *state = State {
             paused: true,
+            departures: state.departures + 1,
             ..State::default()
         };
+    }
+
+    /// Tells one caller's wait from the next. `None` while the work is paused.
+    fn visit(&self) -> Option<u64> {
+        let state = self.state.lock();
+        (!state.paused).then_some(state.departures)
     }
 
     pub(crate) fn has_expired(&self) -> bool {
@@ -78,7 +88,7 @@ impl Desk {
             desk: self,
             approvals,
             posted: None,
-            attended: false,
+            unanswered_in: None,
             late: false,
             _turn: self.turn.lock().await,
         }
@@ -179,8 +189,8 @@ pub(crate) struct Turn<'a> {
     approvals: Option<&'a Approvals>,
     /// The id of the question that we have in the queue.
     posted: Option<String>,
-    /// A caller has been waiting ever since the question was last seen to have no answer.
-    attended: bool,
+    /// The visit in which the question was last seen to have no answer.
+    unanswered_in: Option<u64>,
     /// The answer was given while no caller was.
     late: bool,
     _turn: tokio::sync::MutexGuard<'a, ()>,
@@ -206,6 +216,7 @@ impl Turn<'_> {
                 answer
             }
         });
+        let visit = self.desk.visit();
         let answer = match (self.approvals, given) {
             (Some(approvals), Some(given)) => match approvals.answer(&question.id, given) {
                 Ok(_) if given == Answer::Remember => Some(given),
@@ -222,10 +233,11 @@ impl Turn<'_> {
         };
         if answer.is_some() {
             self.posted = None;
-            self.late = given.is_none() && !self.attended;
+            let attended = self.unanswered_in.is_some() && self.unanswered_in == self.desk.visit();
+            self.late = given.is_none() && !attended;
             return Ok(answer);
         }
-        self.attended = true;
+        self.unanswered_in = visit;
         if question.id.is_empty() {
             question.id = new_id();
         }
@@ -247,9 +259,8 @@ impl Turn<'_> {
         }
     }
 
-    async fn wait_for_a_caller(&mut self) -> Result<()> {
+    async fn wait_for_a_caller(&self) -> Result<()> {
         while self.desk.state.lock().paused {
-            self.attended = false;
             // An hour for the answer, and another for the retry.
             if timeout(2 * LIFETIME, self.desk.to_work.notified())
                 .await
