@@ -82,7 +82,6 @@ impl Dev {
         let revocations = snapshot.extensions.installed.revocations();
         revocations.check_installed(self.plugin.name(), self.plugin.digest)?;
         self.check_name(&snapshot)?;
-        let mut question = self.question(&admin)?;
 
         let text = format!(
             "{} may run from {}",
@@ -92,6 +91,7 @@ impl Dev {
         let scopes = Scopes::of_dev(&admin.project(), &self.plugin, text);
         let is_remembered = || admin.approvals.holds(&scopes);
         if !is_remembered()? {
+            let mut question = self.question(&admin)?;
             question.scopes = Some(scopes.clone());
             let given = |_: &Question| Ok(is_remembered()?.then_some(Answered::Person));
             admin.consent(question, approver, given).await?;

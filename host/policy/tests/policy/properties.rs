@@ -285,10 +285,10 @@ proptest! {
             let verdict = before.decide(None, &action);
             let remedy = before.explain(None, &action, &verdict).remedy;
             if matches!(&action, Action::Exec(exec) if exec.args.concat().contains('\n')) {
-    prop_assert!(!remedy.is_some_and(|remedy| remedy.contains("permissions allow")), "{:?}", action);
-    continue;
-}
-prop_assert_eq!(remedy.is_none(), verdict.decision == Decision::Allow, "{:?}", action);
+                prop_assert!(!remedy.is_some_and(|remedy| remedy.contains("permissions allow")), "{:?}", action);
+                continue;
+            }
+            prop_assert_eq!(remedy.is_none(), verdict.decision == Decision::Allow, "{:?}", action);
             let edited = String::from_utf8(run(&remedy.unwrap_or("portcullis permissions revoke none".into()), global.clone().into())).unwrap();
             prop_assert_eq!(scope(&edited, name).decide(None, &action).decision, Decision::Allow, "{}", edited);
         }
